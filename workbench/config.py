@@ -53,7 +53,7 @@ DEFINITIONS = {
         "guarded", _one_of(*EXECUTORS), "'guarded', 'direct' or 'cpu'", "Where kernel[...](...) runs."
     ),
     "check_bounds": Definition(
-        "never",
+        "first",
         _one_of("first", "always", "never"),
         "'first', 'always' or 'never'",
         "Which guarded launches check each access against its array.",

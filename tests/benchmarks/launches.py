@@ -9,6 +9,12 @@ extern "C" __global__ void saxpy(float a, const float* x, float* y, int n) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < n) y[i] += a * x[i];
 }"""
+MAPS = """#include <cuda.h>
+using Map = CUtensorMap;
+__global__ void plain(const float* a, const float* b, float* c, int n) { c[threadIdx.x] += 1; }
+__global__ void mapped(const __grid_constant__ Map a, const __grid_constant__ Map b, float* c, int n) {
+    c[threadIdx.x] += 1;
+}"""
 CALLS = 500  # few enough that the driver's queue never fills
 
 
@@ -21,6 +27,34 @@ def bare_launch(cubin, x, y, n):
     table = (ctypes.c_void_p * 4)(*map(ctypes.addressof, values))
     arguments = (function, 1, 1, 1, 256, 1, 1, 0, driver.CUstream(0), ctypes.addressof(table), 0)
     return driver.cuLaunchKernel, arguments, (values, table)
+
+
+def tensor_map_rows():
+    import cupy
+
+    import workbench
+    from workbench import TensorMap
+
+    module, (a, b, c) = workbench.compile(MAPS), cupy.zeros((3, 256, 256), "float32")
+    plain, mapped, maps = module["plain"], module["mapped"], [TensorMap(each, (32, 32)) for each in (a, b)]
+
+    def arrays():
+        for _ in range(CALLS):
+            plain.direct[1, 32](a, b, c, 256)
+
+    def made_once():
+        for _ in range(CALLS):
+            mapped.direct[1, 32](maps[0], maps[1], c, 256)
+
+    def made_anew():
+        for _ in range(CALLS):
+            mapped.direct[1, 32](TensorMap(a, (32, 32)), TensorMap(b, (32, 32)), c, 256)
+
+    contenders, rounds = {"arrays": arrays, "made once": made_once, "made for each launch": made_anew}, 31
+    times = {name: seconds / CALLS for name, seconds in medians(contenders, rounds).items()}
+    assert c.get()[0, 0] == CALLS * rounds * len(contenders)
+    plain_time = times.pop("arrays")
+    return [at_most(f"two tensor maps, {name}", each, "plain arrays", plain_time, 1.5) for name, each in times.items()]
 
 
 def run():
@@ -57,6 +91,7 @@ def run():
     times = {name: seconds / CALLS for name, seconds in medians(contenders, rounds).items()}
     assert y.get()[0] == 2 * CALLS * rounds * len(contenders)
     return [
-        at_most("`.direct` launch on fresh CuPy views", times["direct"], "RawKernel", times["raw"], 1.25),
+        at_most("`.direct` launch on fresh CuPy views", times["direct"], "RawKernel", times["raw"], 1),
         at_most("bound direct launch", times["bound"], "bare `cuLaunchKernel`", times["bare"], 1.15),
+        *tensor_map_rows(),
     ]

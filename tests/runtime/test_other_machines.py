@@ -4,13 +4,15 @@ import pytest
 
 from workbench.features.profiling import figures
 from workbench.formats.arch import Arch
+from workbench.runtime.cupti import library as cupti
+from workbench.runtime.cupti.activity import Activity
 from workbench.runtime.executors.sharing import can_share
 from workbench.runtime.executors.worker import Worker
 from workbench.runtime.gpu import devices
 from workbench.runtime.gpu.driver import DriverError
 from workbench.runtime.sanitizer import sanitizer_command
-from workbench.runtime.timing import cupti, sampling
-from workbench.runtime.timing.sampling import MARK, Activity
+from workbench.runtime.timing import sampling
+from workbench.runtime.timing.sampling import MARK
 
 SERVICE = """
 from workbench.runtime.gpu.driver import DriverError

@@ -1,14 +1,10 @@
 """All of timing that needs no GPU."""
 
-import ctypes
 import functools
 import json
 import random
-import shutil
-import subprocess
 import tempfile
 import types
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -27,8 +23,9 @@ from workbench.formats.ptx.usage import mnemonics
 from workbench.magics.lines.expressions import split_flags
 from workbench.magics.lines.timing import contenders_in
 from workbench.magics.parsing import MagicParser
-from workbench.runtime.timing import bench, cupti, sampling, stopwatch
-from workbench.runtime.timing.sampling import MARK, Activity
+from workbench.runtime.cupti.activity import Activity
+from workbench.runtime.timing import bench, sampling, stopwatch
+from workbench.runtime.timing.sampling import MARK
 from workbench.views.quantities import duration
 
 
@@ -80,33 +77,6 @@ def test_repeats_end_when_their_time_is_up():
     assert not wild.is_stable and 1 < took < 1.2
     slow, took = collected(lambda now: 2.0)
     assert slow[:2] == ((2.0,) * 3, True) and took <= sampling.longest(sampling.CAREFUL, 2.0)
-
-
-@pytest.mark.skipif(not shutil.which("g++") or not cupti.locate(13), reason="needs g++ and CUPTI")
-def test_our_record_is_laid_out_as_cuptis_header_says(toolchain, tmp_path):
-    near = Path(cupti.locate(13)).parent.parent / "include"
-    header = next(
-        filter(Path.exists, [near / "cupti_activity.h", *filter(None, [toolchain.header("cupti_activity.h")])])
-    )
-    text, ours = header.read_text(errors="replace"), cupti.Record
-    checks = [f"CUPTI_ACTIVITY_KIND_{kind} == {getattr(cupti, kind)}" for kind in ("KERNEL", "MEMCPY", "MEMSET")]
-    checks.append(f"CUPTI_ACTIVITY_MEMCPY_KIND_DTOD == {cupti.DEVICE_TO_DEVICE}")
-    own = {"Kernel": {"name": ours.name}, "Memcpy": {"copyKind": ours.direction}, "Memset": {}}
-    for kind, fields in own.items():
-        (newest,) = [f"CUpti_Activity{kind}{n}" for n in range(30) if f"}} CUpti_Activity{kind}{n};" in text]
-        checks += [
-            f"offsetof({newest}, {name}) == {at.offset}"
-            for name, at in {"start": ours.start, "end": ours.end, **fields}.items()
-        ]
-    source = "#include <cstddef>\n#include <cupti_activity.h>\n" + "".join(
-        f"static_assert({each});\n" for each in checks
-    )
-    folders = [f"-I{folder}" for folder in (header.parent, *toolchain.include_dirs)]
-    done = subprocess.run(
-        ["g++", "-fsyntax-only", "-xc++", *folders, "-"], input=source, text=True, capture_output=True
-    )
-    assert done.returncode == 0, done.stderr
-    assert ctypes.sizeof(ours) == ours.name.offset + 8
 
 
 @given(st.lists(st.integers(0, 1 << 30), max_size=4))

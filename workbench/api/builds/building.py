@@ -13,6 +13,7 @@ from workbench.api.code.compiled import Compiled
 from workbench.api.code.dependencies import Dependencies, Link, notebook
 from workbench.api.environment import current_gpu, current_toolchain
 from workbench.api.handles.module import Module, compiled_of, summary_of
+from workbench.api.launches import twins_ahead
 from workbench.common.files import working_folder
 from workbench.common.notices import notify
 from workbench.config import settings
@@ -76,7 +77,8 @@ class Prepared:
     def build(self) -> Module:
         request = replace(self.request, links=tuple(link.input for link in self.links))
         try:
-            return self.module(*build(request, self.toolchain, self.label))
+            with twins_ahead.beside_build(request, self.toolchain):
+                return self.module(*build(request, self.toolchain, self.label))
         except LinkError as error:
             from workbench.api.code.links import explain_undefined
 

@@ -124,23 +124,27 @@ class Launcher(Picklable):
 class Configured(Picklable):
     """A kernel with its shape. Call it to launch, or `bind` it."""
 
-    __slots__ = ("_executor", "_fast_paths", "_kernel", "_shape")
+    __slots__ = ("_executor", "_fast_paths", "_kernel", "_latest", "_shape")
 
     def __init__(self, kernel: Launchable, shape: Shape, executor: str) -> None:
         self._kernel, self._shape, self._executor = kernel, shape, executor
         self._fast_paths: dict[tuple[type, ...], FastPath] = {}
+        self._latest: FastPath | None = None  # it is tried first, since finding one by its types takes time
 
     def __call__(self, /, *values: Any, **named: Any) -> None:
         if named:
             values = by_position(self._kernel._signatures(), values, named)
-        fast_path = self._fast_paths.get(tuple(map(type, values)))
         try:
-            if fast_path is not None and fast_path.run(values):
+            if (latest := self._latest) is not None and latest.run(values):
+                return
+            fast_path = self._fast_paths.get(tuple(map(type, values)))
+            if fast_path is not None and fast_path is not latest and fast_path.run(values):
+                self._latest = fast_path
                 return
         except LaunchFailure as failure:
             raise self._call(values).explain(failure) from None
         if not operators.is_traced() and (fast_path := self._call(values).run()[1]):
-            self._fast_paths[tuple(map(type, values))] = fast_path
+            self._latest = self._fast_paths[tuple(map(type, values))] = fast_path
 
     def bind(self, /, *values: Any, **named: Any) -> Launch:
         """Check the arguments now, and launch later. Arrays are held by reference."""

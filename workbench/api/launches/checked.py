@@ -13,6 +13,7 @@ from workbench.interpreter import outcome
 from workbench.interpreter.positions import Positions
 from workbench.runtime.bounds.checks import Array, Check
 from workbench.runtime.bounds.report import Record, read_report
+from workbench.runtime.bounds.waits import Wait, waiting
 from workbench.runtime.executors.protocol import PreparedLaunch
 from workbench.runtime.model.spec import TwinReport
 
@@ -24,6 +25,7 @@ class CheckedLaunch:
     launch: PreparedLaunch  # of the twin
     arguments: Sequence[str]  # the name of each pointer that the twin has bounds for
     checks: Sequence[Check]
+    waits: Sequence[Wait]
     positions: Positions
     source: Source
     ptx_path: str | None  # if the user wrote the PTX
@@ -36,6 +38,16 @@ class CheckedLaunch:
     def warnings(self, report: TwinReport) -> list[Finding]:
         findings = (self._finding(record, report) for record in read_report(report.data)[1])
         return sorted(findings, key=lambda each: (each.line or 0, each.block[::-1] if each.block else (), each.thread))
+
+    def where_waiting(self) -> list[Finding]:
+        """For a launch that was stopped: the lines that its threads were going round, or were held at."""
+        describer = Describer(self.source, ptx_paths=[self.ptx_path])
+        places = {
+            describer.locate(outcome.Place(0, line, self.positions.frames(line), (0, 0, 0), (0, 0, 0))): is_loop
+            for is_loop, line in waiting(self.waits, self.launch.readings)
+        }
+        found = (Finding("", "in a loop" if places[each] else "at a barrier", *each) for each in places if each[1])
+        return sorted(found, key=lambda each: each.line or 0)
 
     def _finding(self, record: Record, report: TwinReport) -> Finding:
         check, launch = self.checks[record.check], self.launch

@@ -11,6 +11,7 @@ from workbench.analysis.cpu_findings import Describer
 from workbench.analysis.findings import Finding, assertion_finding, findings_of
 from workbench.analysis.memory import PADDING, describe_overrun, spans_of
 from workbench.api.code.compiled import Compiled
+from workbench.common.notices import notify
 from workbench.config import settings
 from workbench.errors import Error, KernelFault, NoDeviceError
 from workbench.formats.reports.sanitizer import read_report
@@ -26,6 +27,7 @@ from workbench.views.findings import notify_of, place_of
 if TYPE_CHECKING:
     from workbench.api.launches.checked import CheckedLaunch
 
+_MOST_WAITS = 5
 _AFTERMATH = "Host arrays are as they were. Device arrays may have been partly written. The next launch will work."
 
 
@@ -49,11 +51,20 @@ def explained(
         yield
     except LaunchFailure as failure:
         raise explain(compiled, launch, failure, on_copies, checked) from None
+    except KeyboardInterrupt:
+        if checked and (lines := _waiting_lines(checked)):
+            notify("\n".join([f"{launch.function.name} was interrupted.", *lines]))
+        raise
     except CannotRun as refusal:
         written = next((each.path for each in launch.image.ptx() if each.path and not refusal.frames), None)
         place = compiled.source.locate([(written, refusal.ptx_line)] if written else refusal.frames)
         headline = f"{launch.function.name} needs a GPU: the CPU cannot run {refusal.what}."
         raise NoDeviceError("\n".join([headline, *place_of(Finding("", "", *place))])) from None
+
+
+def _waiting_lines(checked: CheckedLaunch) -> list[str]:
+    waits = checked.where_waiting()[:_MOST_WAITS]
+    return [line for each in waits for line in (f"Threads were {each.message}", *place_of(each))]
 
 
 def replay_under(
@@ -95,6 +106,8 @@ def explain(
     if finding is None and failure.replayable:
         finding, note = _first_finding(compiled, launch, argument)
     details = place_of(finding) if finding else []
+    if checked and failure.timed_out:
+        details += _waiting_lines(checked)
     if finding and failure.overrun:
         details.append(f"That thread {finding.message}.")
     elif finding:

@@ -8,19 +8,20 @@ from typing import NamedTuple
 
 from workbench.api.code.compiled import Compiled
 from workbench.api.launches.checked import CheckedLaunch
+from workbench.api.launches.twin_builds import assembled
 from workbench.common.notices import notify
-from workbench.engine.compilers.ptxas import assemble_like
 from workbench.errors import Error
 from workbench.formats.binaries.cubin import read_cubin
 from workbench.formats.cpp import cpptypes
 from workbench.formats.kernels import KernelInfo
-from workbench.formats.ptx.parser import parse
 from workbench.interpreter.positions import Positions
 from workbench.runtime.arguments.packing import Reference
+from workbench.runtime.bounds import schedule
 from workbench.runtime.bounds.checks import Check
 from workbench.runtime.bounds.fusion import rounds_alike
 from workbench.runtime.bounds.storage import storage_of
-from workbench.runtime.bounds.twin import make_twin, stores_own_addresses
+from workbench.runtime.bounds.twin import stores_own_addresses
+from workbench.runtime.bounds.waits import Wait
 from workbench.runtime.executors.protocol import PreparedLaunch
 from workbench.runtime.model.image import Image, PtxText
 from workbench.runtime.model.occupancy import Demand, occupancy
@@ -31,6 +32,7 @@ from workbench.runtime.model.target_limits import nearest_known
 class _Built(NamedTuple):
     image: Image
     checks: list[Check]
+    waits: list[Wait]
     positions: Positions
     registers: int
 
@@ -52,11 +54,15 @@ def checked_launch(compiled: Compiled, launch: PreparedLaunch) -> CheckedLaunch 
             compiled.notices_shown.add(notice)
             notify(notice)
         return None
-    bounds = BoundsSpec(tuple(each and _extent(launch, each) for each in pointers.values()), len(twin.checks))
+    bounds = BoundsSpec(
+        tuple(each and _extent(launch, each) for each in pointers.values()), len(twin.checks), bool(twin.waits)
+    )
     own = replace(launch, image=twin.image, spec=launch.spec._replace(image=twin.image.number, bounds=bounds))
     parameters = {each.offset: each.name or "a pointer" for each in kernel.parameters}
     names = [each.name if each else parameters[offset] for offset, each in pointers.items()]
-    return CheckedLaunch(own, names, twin.checks, twin.positions, compiled.source, launch.image.ptx()[0].path)
+    return CheckedLaunch(
+        own, names, twin.checks, twin.waits, twin.positions, compiled.source, launch.image.ptx()[0].path
+    )
 
 
 def _pointers(launch: PreparedLaunch) -> dict[int, Reference | None]:
@@ -80,13 +86,12 @@ def _build(compiled: Compiled, kernel: KernelInfo, offsets: list[int]) -> _Built
     image, texts = compiled.image, compiled.image.ptx()
     if len(texts) != 1:
         return "It was linked from several pieces of machine code." if texts else "It has no PTX."
-    module = parse(texts[0].text, lazy=True)
-    if kernel.symbol not in module.functions:
-        return "It has no PTX."
     starts = [each.offset for each in kernel.parameters]
     places = [max((i, offset - start) for i, start in enumerate(starts) if start <= offset) for offset in offsets]
-    ptx, checks, functions, has_function_pointers = make_twin(module, kernel.symbol, places)
-    log, cubin = assemble_like(compiled.build.request, image.arch, compiled.toolchain, ptx)
+    schedule.note_twin(arrays := schedule.Arrays(kernel.name.rpartition("::")[2], kernel.symbol, tuple(places)))
+    if not (built := assembled(texts[0].text, arrays, compiled.build.request, image.arch, compiled.toolchain)):
+        return "It has no PTX."
+    module, (ptx, checks, waits, functions, has_function_pointers), log, cubin = built
     if not cubin:
         return f"ptxas refused the checked code: {log.strip().splitlines()[0]}"
     if not compiled.build.request.options.debug and not rounds_alike(functions, kernel.symbol, image.cubin, cubin):
@@ -103,7 +108,7 @@ def _build(compiled: Compiled, kernel: KernelInfo, offsets: list[int]) -> _Built
     twin = Image(
         cubin, lambda: (PtxText(ptx),), image.arch, variables, image.store, image.prints, image.asserts, image.label
     )
-    return _Built(twin, checks, Positions(module), contents.entries[0].registers)
+    return _Built(twin, checks, waits, Positions(module), contents.entries[0].registers)
 
 
 def _fits(twin: _Built, kernel: KernelInfo, launch: PreparedLaunch) -> bool:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextvars
 import functools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from workbench.engine.cache import digest_of
 from workbench.engine.compilers import failures, pch
@@ -22,6 +23,9 @@ from workbench.process.scratch import ScratchFolder
 _NEEDS_RUNTIME = re.compile(r"\b(?:cuda[A-Z_]|CUDA|CU[a-z_]|(?:tex|surf)(?:[123]D|Cubemap)|__CUDART|__\w+_H__)|<<<")
 _OLD_LIBCUDACXX_PART = "cuda/std/detail/libcxx/include/limits"
 _HOST_MACROS = "workbench_host_macros.h"
+# NVRTC spends the last third of a plain kernel's build on its cubin. A caller that can use the PTX in that time sets
+# this. It is called as the build starts, with the target and a function that compiles the source again, to PTX alone.
+wants_ptx_early = contextvars.ContextVar[Callable[[Arch, Callable[[], str]], None] | None]("early PTX", default=None)
 
 
 def compile_unit(unit: Unit, arch: Arch, names: Sequence[str]) -> Output:
@@ -55,6 +59,9 @@ def _compile(unit: Unit, arch: Arch, options: list[str], names: Sequence[str]) -
     headers, options = _without_clashes(unit, headers, options)
     prefix = pch.prefix_of(unit, nvrtc, options, headers)
     with pch.process_for(prefix) as (process, precompiled):
+        if "--minimal" in options and (start := wants_ptx_early.get()):
+            only_ptx = [f"-arch={arch.virtual}", *options[1:]]
+            start(arch, lambda: nvrtc.compile(source, only_ptx, headers, names, unit.path).ptx)
         options = [*options, precompiled.option] if precompiled else options
         result = nvrtc.compile(source, options, headers, names, unit.path, process)
     if prefix and precompiled and "using precompiled header" not in result.log:

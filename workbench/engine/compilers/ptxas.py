@@ -9,6 +9,7 @@ from pathlib import Path
 
 from workbench.engine.source.unit import Unit
 from workbench.engine.source.values import Output, Request
+from workbench.engine.toolkit import nvjitlink
 from workbench.engine.toolkit.toolchain import Toolchain
 from workbench.errors import ArgumentError
 from workbench.formats.arch import Arch
@@ -46,8 +47,13 @@ def for_later_target(unit: Unit, compiled: Output, arch: Arch) -> Output:
 def assemble_like(request: Request, arch: Arch, toolchain: Toolchain, ptx: str) -> tuple[str, bytes]:
     """ptxas's log and cubin for a rewritten copy of the request's PTX. The cubin is empty if it failed."""
     options = request.options.for_ptxas() if request.language == "ptx" else request.options.for_assembly()
-    ptxas = toolchain.require("ptxas", "Assembling PTX")
-    return _assemble([ptxas, f"-arch={arch}", *(each for each in options if each != "-c")], ptx)
+    options = [each for each in options if each != "-c"]
+    # nvJitLink holds the same assembler, and is in a warm process, which saves half the time of a small kernel.
+    if not options and toolchain.nvjitlink and not nvjitlink.newer_release(toolchain):
+        inputs = [("ptx", ptx.encode("ascii", "replace") + b"\0")]
+        cubin, log = nvjitlink.link(toolchain, inputs, [f"-arch={arch}"], isolated=False)
+        return log, cubin
+    return _assemble([toolchain.require("ptxas", "Assembling PTX"), f"-arch={arch}", *options], ptx)
 
 
 def _assemble(command: Sequence[str | Path], text: str) -> tuple[str, bytes]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from workbench.engine.toolkit.c_calls import as_text, fetch, load, strings
 
-_INPUT_TYPES = {"cubin": 1, "ltoir": 3, "fatbin": 4, "object": 5, "archive": 6}
+_INPUT_TYPES = {"cubin": 1, "ptx": 2, "ltoir": 3, "fatbin": 4, "object": 5, "archive": 6}
 
 
 class NvJitLinkCalls:

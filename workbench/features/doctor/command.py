@@ -13,9 +13,9 @@ from workbench.engine.toolkit.toolchain import Toolchain, misfit, survey
 from workbench.errors import ToolNotFoundError
 from workbench.features.doctor.trials import BUILD, HOST_BUILD, LAUNCH, run_trials
 from workbench.features.doctor.view import Environment, Part
+from workbench.runtime.cupti import library as cupti
 from workbench.runtime.executors.choosing import would_use_cpu
 from workbench.runtime.gpu import devices, driver
-from workbench.runtime.timing import cupti
 
 _PROGRAMS = ("nvcc", "ptxas", "nvdisasm", "cuobjdump", "compute-sanitizer", "ncu")
 

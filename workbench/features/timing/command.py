@@ -24,11 +24,12 @@ from workbench.features.timing.work import Work, amount
 from workbench.formats.ptx.usage import mnemonics
 from workbench.runtime.arguments.arrays import View
 from workbench.runtime.arguments.scalars import describe
+from workbench.runtime.cupti import library as cupti
 from workbench.runtime.executors import guarded
 from workbench.runtime.executors.choosing import gpu_for
 from workbench.runtime.executors.protocol import PreparedLaunch
 from workbench.runtime.gpu import devices, driver
-from workbench.runtime.timing import cupti, sampling, stopwatch
+from workbench.runtime.timing import sampling, stopwatch
 from workbench.runtime.timing.bench import bench, exclusive_use
 
 _AS_A_CALL = (

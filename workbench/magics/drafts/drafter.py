@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from workbench.api.builds.building import Prepared
-from workbench.api.handles.module import Module, summary_of
+from workbench.api.handles.module import Module, compiled_of, summary_of
+from workbench.api.launches import twins_ahead
 from workbench.engine.compilers.pytorch_gaps import NeedsRealHeaders
 from workbench.formats.reports.diagnostics import Diagnostic
 from workbench.magics.drafts.channel import Reply
@@ -68,6 +69,8 @@ class Drafter:
         except Exception as error:  # on a thread, it would be printed under some cell
             draft.error = error
         self._finish(cell_id, draft, module, diagnostics, reply)
+        if module and not draft.work.stopped:
+            twins_ahead.after_draft(compiled_of(module))
 
     def _finish(
         self, cell_id: str, draft: Draft, module: Module | None, diagnostics: Sequence[Diagnostic], reply: Reply

@@ -62,6 +62,14 @@ def _dtype_name(dtype: np.dtype[Any]) -> str:
     return "records" if dtype.names else "characters" if dtype.kind == "S" else dtype.name
 
 
+def library_of(value: Any) -> str | None:
+    """The name of CuPy's or PyTorch's module, for one of their arrays on a GPU."""
+    for name, kind in (("cupy", "ndarray"), ("torch", "Tensor")):
+        if name in sys.modules and isinstance(value, getattr(sys.modules[name], kind)):
+            return name if getattr(value, "is_cuda", True) else None
+    return None
+
+
 def view_of(value: Any) -> View | None:
     """Describes an array of any library, or gives None if the value is not an array."""
     kind = type(value)

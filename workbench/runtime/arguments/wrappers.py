@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from collections.abc import Hashable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -10,6 +11,9 @@ from workbench.errors import ArgumentError
 from workbench.runtime.arguments.arrays import View, contiguous_strides, view_of
 from workbench.runtime.gpu.descriptors import ADDRESS_MODES, TENSOR_MAP_TYPES, TEXTURE_FORMATS
 from workbench.runtime.model.spec import TensorMapSpec, TextureSpec
+
+_MOST_REMEMBERED = 256
+_valid_tensor_maps: set[Hashable] = set()
 
 
 def _view(wrapper: Any) -> View:
@@ -95,7 +99,29 @@ class TensorMap:
     fill_nan: bool = False
 
     def __post_init__(self) -> None:
-        tensor_map_spec(self, _view(self))
+        # Launches in a loop often make their maps anew, and checking one costs more than a launch.
+        if (key := tensor_map_key(self)) not in _valid_tensor_maps:
+            tensor_map_spec(self, _view(self))
+            if len(_valid_tensor_maps) >= _MOST_REMEMBERED:
+                _valid_tensor_maps.clear()
+            _valid_tensor_maps.update([key] if key else [])
+
+
+def tensor_map_key(tensor_map: TensorMap) -> Hashable | None:
+    """All that the map depends on, if its array is CuPy's or PyTorch's and that is quick to read."""
+    array = tensor_map.array
+    try:
+        options = tuple(tensor_map.box), tensor_map.swizzle, tensor_map.l2_promotion, tensor_map.fill_nan
+        if (module := type(array).__module__) == "cupy":
+            key = array.data.ptr, array.shape, array.strides, array.dtype, options
+        elif module.startswith("torch") and array.is_cuda and not array.is_neg():
+            key = array.data_ptr(), array.shape, array.stride(), array.dtype, options
+        else:
+            return None
+        hash(options)
+    except (AttributeError, RuntimeError, TypeError):  # the full checks say what is wrong
+        return None
+    return key
 
 
 def texture_spec(texture: Texture, view: View) -> TextureSpec:

@@ -1,4 +1,4 @@
-"""The two variables through which a twin learns its arrays' bounds, and reports what it found.
+"""The variables through which a twin learns its arrays' bounds, and reports what it found.
 
 Threads write the report with atomic minimums of words that start with their own number, so the lowest thread's
 record wins whatever the order. The first words hold one fault. Each check then has a word for a read that is just
@@ -14,7 +14,9 @@ from typing import NamedTuple
 from workbench.runtime.gpu.staging import GUARD_BYTES
 from workbench.runtime.model.spec import BoundsSpec
 
-BOUNDS, REPORT = "__workbench_bounds", "__workbench_report"
+BOUNDS, REPORT, WAITS = "__workbench_bounds", "__workbench_report", "__workbench_waits"
+MOST_WAITS = 512  # waits.py says what their words hold
+READINGS_BYTES = 2 * 4 * MOST_WAITS
 BOUNDS_BYTES = 32  # of each array: its start and length, then those of its surroundings
 PAYLOAD_BITS, THREAD_BITS = 24, 10
 # A fault's words hold its check, its origin, its size, and two halves of its excess.

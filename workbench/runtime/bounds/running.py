@@ -9,23 +9,32 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from workbench.runtime.bounds.report import BOUNDS, REPORT, bounds_table, empty_report, has_fault
+from workbench.runtime.bounds.report import BOUNDS, REPORT, WAITS, bounds_table, empty_report, has_fault
 from workbench.runtime.gpu import driver
 from workbench.runtime.gpu.launcher import LoadedModule
 from workbench.runtime.model.spec import LaunchSpec, TwinReport
 
 _NOT_READY, _NON_BLOCKING = 600, 1
-_LOOK_SECONDS = 0.25
+_LOOK_SECONDS = 0.1
 
 
-def run_twin(module: LoadedModule, spec: LaunchSpec, addresses: Sequence[int], copied: Sequence[int]) -> TwinReport:
-    """A thread ends at its fault, and others may then wait for it for ever, so a long launch's report is read early."""
+def run_twin(
+    module: LoadedModule, spec: LaunchSpec, addresses: Sequence[int], copied: Sequence[int], readings: memoryview
+) -> TwinReport:
+    """A thread ends at its fault, and others may then wait for it for ever, so a long launch's report is read early.
+
+    `readings` keeps the last two of the twin's waits, in memory that the parent can read once it has killed us.
+    """
     assert spec.bounds
     module.write(BOUNDS, bounds_table(spec.bounds, addresses, copied))
     module.write(REPORT, empty_report(spec.bounds))
     place, stream, cleanup, had_fault = module.find(REPORT), _side_stream(), ExitStack(), False
+    waits, earlier = spec.bounds.can_wait and module.find(WAITS), b""
     module.launch(spec, addresses, 0, cleanup)
     while not _ends_within(_LOOK_SECONDS):
+        if waits:
+            latest = _read_beside_kernel(*waits, stream)
+            readings[:], earlier = (earlier or latest) + latest, latest
         data = _read_beside_kernel(*place, stream)
         if had_fault:  # by now the record is whole. The worker will be stopped, and nothing needs cleaning up.
             return TwinReport(data, tuple(copied), is_stuck=True)

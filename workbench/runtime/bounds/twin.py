@@ -25,7 +25,8 @@ from workbench.formats.ptx.syntax import (
 from workbench.runtime.bounds.accesses import Access, accesses_of
 from workbench.runtime.bounds.checks import FAULT, REGISTERS, Array, Check
 from workbench.runtime.bounds.provenance import Origin, Provenance, element_bytes, instructions_of, written_registers
-from workbench.runtime.bounds.report import BOUNDS, BOUNDS_BYTES, FAULT_WORDS, ORIGIN_BITS, REPORT
+from workbench.runtime.bounds.report import BOUNDS, BOUNDS_BYTES, FAULT_WORDS, MOST_WAITS, ORIGIN_BITS, REPORT, WAITS
+from workbench.runtime.bounds.waits import TURNS, Wait, marked, wait_at
 
 _MAY_LEAVE = frozenset(["bra", "brx", "call", "ret", "exit", "trap"])
 _MOST_ARRAYS = 1 << ORIGIN_BITS
@@ -36,6 +37,7 @@ _MOST_UNFOLLOWED = 16
 class Twin(NamedTuple):
     ptx: str
     checks: list[Check]
+    waits: list[Wait]
     functions: list[Function]  # the plain ones that it has a copy of
     has_function_pointers: bool
 
@@ -61,7 +63,8 @@ def make_twin(module: Module, symbol: str, pointers: Sequence[tuple[int, int]]) 
             lines.append(unparse(item))
     header.append(f".visible .const .align 16 .b8 {BOUNDS}[{max(len(pointers), 1) * BOUNDS_BYTES}];")
     header.append(f".visible .global .align 8 .u64 {REPORT}[{FAULT_WORDS + len(printer.checks)}];")
-    return Twin("\n".join([*header, *lines, ""]), printer.checks, functions, has_function_pointers)
+    header += [f".visible .global .align 4 .u32 {WAITS}[{MOST_WAITS}];"] if printer.waits else []
+    return Twin("\n".join([*header, *lines, ""]), printer.checks, printer.waits, functions, has_function_pointers)
 
 
 def _reached(module: Module, kernel: Function) -> tuple[dict[str, Function | Variable], bool]:
@@ -94,13 +97,15 @@ class _Printer:
     def __init__(self, provenance: Provenance, arguments: int, takes_hints: bool) -> None:
         self._provenance, self._arguments, self._takes_hints = provenance, arguments, takes_hints
         self.checks: list[Check] = []
+        self.waits: list[Wait] = []
+        self._labels: set[str] = set()  # of the function, so far
 
     def function(self, function: Function) -> Iterator[str]:
         assert function.body
-        failures: list[str] = []
+        failures, self._labels = list[str](), set()
         body = list(self._block(function, function.body, failures))
         yield unparse(replace(function, body=None)).removesuffix(";")
-        yield from ["{", REGISTERS, *body, "ret;", *failures, FAULT, "}"]
+        yield from ["{", REGISTERS, TURNS, *body, "ret;", *failures, FAULT, "}"]
 
     def _block(self, function: Function, block: Block, failures: list[str]) -> Iterator[str]:
         for each in self._with_checks(function, block):
@@ -115,7 +120,13 @@ class _Printer:
                 yield from [f"{resume}:", self._frequency(1000)]
             elif isinstance(each, Block):
                 yield from ["{", *self._block(function, each, failures), "}"]
+            elif (
+                isinstance(each, Instruction) and len(self.waits) < MOST_WAITS and (wait := wait_at(each, self._labels))
+            ):
+                yield from marked(each, wait, len(self.waits))
+                self.waits.append(wait)
             elif not isinstance(each, Location):
+                self._labels |= {each.name} if isinstance(each, Label) else set()
                 yield unparse(each)
 
     def _frequency(self, times: int) -> str:

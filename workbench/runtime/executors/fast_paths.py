@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from workbench.config import settings
-from workbench.runtime.arguments.quick_packing import DECLINED, QuickPacker, library_of
+from workbench.runtime.arguments.arrays import library_of
+from workbench.runtime.arguments.quick_packing import DECLINED, QuickPacker
 from workbench.runtime.bounds import schedule
 from workbench.runtime.executors.protocol import FastPath, PreparedLaunch
 from workbench.runtime.gpu import driver
@@ -27,12 +27,16 @@ class GuardedFastPath(FastPath):
     def run(self, values: Sequence[Any]) -> bool:
         """Raises LaunchFailure."""
         packer, shape = self._packer, self._shape
+        try:
+            numbers = list(packer.numbers(values))
+        except DECLINED:
+            return False
         if schedule.is_due(self._spec, values):
             return False
         if driver.is_capturing(packer.stream()) or (shape.stream and driver.is_capturing(shape.stream)):
             return False
         timeout = shape.timeout or settings.timeout
-        return self._repeat(self._image, self._target, packer, packer.numbers(values), timeout)
+        return self._repeat(self._image, self._target, packer, numbers, timeout)
 
 
 class DirectFastPath(FastPath):
@@ -41,17 +45,10 @@ class DirectFastPath(FastPath):
         self._shape, self._packer = launch.shape, packer
         self._module, self._function = module, module.function(launch.spec.symbol)
         self._configs: dict[int, Any] = {}  # by the arrays' stream
+        self._on_default_stream = make_config(launch.shape.geometry, 0)
         self._launch = driver.raw("cuLaunchKernelEx")
 
-    def _filled(self, values: Sequence[Any], block: ParameterBlock) -> bool:
-        try:
-            self._packer.layout.pack_into(block.buffer, 0, *self._packer.numbers(values))
-        except DECLINED:
-            return False
-        return True
-
-    def _queue(self, block: ParameterBlock) -> bool:
-        stream = self._packer.stream()
+    def _queue(self, block: ParameterBlock, stream: int) -> bool:
         config = self._configs.get(stream)
         if config is None:
             if self._shape.stream not in (None, stream) or len(self._configs) > _MAX_STREAMS:
@@ -59,29 +56,36 @@ class DirectFastPath(FastPath):
             config = self._configs[stream] = make_config(self._shape.geometry, stream)
         if stream and not self._module.in_graph:
             self._module.in_graph = driver.is_capturing(stream)
-        return not self._launch(config, self._function.pointer, block.pointers, None)
+        return not self._launch(config, self._function.pointer, block.table, None)
 
     def run(self, values: Sequence[Any]) -> bool:
-        spare = self._function.spare_blocks
+        packer, function = self._packer, self._function
         try:
-            block = spare.pop()
+            block = function.spare_blocks.pop()
         except IndexError:
-            block = ParameterBlock(self._packer.offsets, self._packer.layout.size)
-        launched = self._filled(values, block) and self._queue(block)
-        spare.append(block)
-        return launched
+            block = ParameterBlock(packer.offsets, packer.layout.size)
+        try:
+            packer.layout.pack_into(block.buffer, 0, *packer.numbers(values))
+            if (stream := packer.stream()) or self._shape.stream:
+                return self._queue(block, stream)
+            return not self._launch(self._on_default_stream, function.pointer, block.table, None)
+        except DECLINED:
+            return False
+        finally:
+            function.spare_blocks.append(block)
 
     def bind(self, values: Sequence[Any]) -> Callable[[], bool] | None:
         """Packs once, since a CuPy array never changes. A tensor can, through `resize_`, `t_` or `.data`."""
-        if any(library_of(value) == "torch" for value in values):
+        if any(library_of(getattr(value, "array", value)) == "torch" for value in values):
             return super().bind(values)
         block = ParameterBlock(self._packer.offsets, self._packer.layout.size)
-        if not self._filled(values, block):
+        try:
+            self._packer.layout.pack_into(block.buffer, 0, *self._packer.numbers(values))
+        except DECLINED:
             return None
-        queue = self._queue
+        queue, current_stream = self._queue, self._packer.stream
         if self._shape.stream:
-            return lambda: queue(block)
+            return lambda: queue(block, current_stream())
         # A launch on the default stream is two foreign calls and no more.
-        current_stream, native, function = self._packer.stream, self._launch, self._function.pointer
-        config, pointers = make_config(self._shape.geometry, 0), ctypes.byref(block.pointers)
-        return lambda: queue(block) if current_stream() else not native(config, function, pointers, None)
+        native, config, function, table = self._launch, self._on_default_stream, self._function.pointer, block.table
+        return lambda: queue(block, on) if (on := current_stream()) else not native(config, function, table, None)

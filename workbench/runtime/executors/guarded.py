@@ -76,7 +76,8 @@ class GuardedExecutor:
 
     def fast_path(self, launch: PreparedLaunch, values: Sequence[Any]) -> FastPath | None:
         loaded = self._images.loaded.get(launch.image.number)
-        if loaded is None or (packer := quick_packer(launch.function, values, self._gpu.ordinal)) is None:
+        packer = quick_packer(launch.function, values, self._gpu.ordinal)
+        if loaded is None or packer is None or packer.has_tensor_maps:
             return None
         return GuardedFastPath(launch, packer, functools.partial(self._repeat, self.worker, loaded))
 
@@ -92,6 +93,8 @@ class GuardedExecutor:
                 self._report_losses(error)
                 raise
             finally:
+                if launch.spec.bounds and launch.spec.bounds.can_wait:
+                    launch.readings = self.worker.take_readings()
                 self._after_launch()
 
     def _repeat(
@@ -108,7 +111,7 @@ class GuardedExecutor:
         with self.lock:
             if worker.stopped:
                 return False
-            for index, _ in packer.readers:
+            for index in packer.pointers:
                 numbers[index] = numbers[index] and self.shared.translate(numbers[index])
             try:
                 parameters = packer.layout.pack(*numbers)

@@ -36,6 +36,7 @@ class PreparedLaunch:
     arguments: Arguments
     spec: LaunchSpec
     regions: list[Region]
+    readings: bytes = b""  # of a checked twin's waits, which the executor leaves here however the launch ends
 
     @property
     def timeout(self) -> float | None:
@@ -64,8 +65,8 @@ class Completion(NamedTuple):
 class FastPath:
     """Repeats a launch that has passed every check, with new values of the same Python types.
 
-    If a value differs from the first call's in dtype, layout or device, `run` returns False without launching, and the
-    caller takes the fully checked path.
+    If a value differs from the first call's in type, dtype, layout or device, `run` returns False without launching,
+    and the caller takes the fully checked path.
     """
 
     def run(self, values: Sequence[Any]) -> bool:
@@ -107,7 +108,7 @@ class MarkingFastPath(FastPath):
 
     def run(self, values: Sequence[Any]) -> bool:
         if launched := self.inner.run(values):
-            mark_changed([values[index] for index in self.indexes])
+            mark_changed([getattr(values[index], "array", values[index]) for index in self.indexes])
         return launched
 
 

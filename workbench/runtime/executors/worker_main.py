@@ -41,7 +41,7 @@ class Service:
         merge_c_streams()
         enter_device(uuid)
         driver.call("cuCtxSetLimit", driver.bindings().CUlimit.CU_LIMIT_PRINTF_FIFO_SIZE, _PRINTF_BYTES)
-        self._window = mmap.mmap(window, WINDOW_BYTES)
+        self._window = mmap.mmap(window, 0)
         self._window_address = ctypes.addressof(ctypes.c_char.from_buffer(self._window))
         # Pinning only makes copies faster, so a platform that refuses it still works.
         driver.bindings().cuMemHostRegister(self._window_address, WINDOW_BYTES, 0)
@@ -117,7 +117,8 @@ class Service:
             module = self._modules[launch.image]
             result: TwinReport | bytes | None
             if launch.bounds and isinstance(module, LoadedModule):
-                result = run_twin(module, launch, addresses, [i for i, place in enumerate(places) if place is None])
+                copied = [index for index, place in enumerate(places) if place is None]
+                result = run_twin(module, launch, addresses, copied, memoryview(self._window)[WINDOW_BYTES:])
                 if has_fault(result.data):
                     if not result.is_stuck:
                         self._staging.release()

@@ -33,7 +33,7 @@ def encode(descriptor: Descriptor, address: int, stream: int, cleanup: ExitStack
     try:
         if isinstance(descriptor, TextureSpec):
             return _texture(descriptor, address, stream, cleanup).to_bytes(8, "little")
-        encoded = _tensor_map(descriptor, address)
+        encoded = encode_tensor_map(descriptor, address)
     except driver.DriverError as error:
         if error.fault or error.status == driver.OUT_OF_MEMORY:
             raise
@@ -88,7 +88,7 @@ def _cuda_array(spec: TextureSpec, texel: Any, address: int, stream: int, cleanu
     return array
 
 
-def _tensor_map(spec: TensorMapSpec, address: int) -> bytes:
+def encode_tensor_map(spec: TensorMapSpec, address: int) -> bytes:
     storage = ctypes.create_string_buffer(256)
     aligned = -(-ctypes.addressof(storage) // 128) * 128
     sizes, steps = ctypes.c_uint64 * 5, ctypes.c_uint32 * 5

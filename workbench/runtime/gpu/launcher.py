@@ -45,18 +45,18 @@ def make_config(geometry: Geometry, stream: int) -> Any:
 class ParameterBlock:
     """The parameters' bytes, and the table of pointers into them that the driver takes."""
 
-    __slots__ = ("buffer", "pointers")
+    __slots__ = ("buffer", "table")
 
     def __init__(self, offsets: Sequence[int], size: int) -> None:
         self.buffer = ctypes.create_string_buffer(size + 1)
         start = ctypes.addressof(self.buffer)
-        self.pointers = (ctypes.c_void_p * len(offsets))(*(start + offset for offset in offsets))
+        self.table = ctypes.byref((ctypes.c_void_p * len(offsets))(*(start + offset for offset in offsets)))
 
 
 class Function:
     def __init__(self, handle: Any) -> None:
         self._handle = handle
-        self.pointer = ctypes.c_void_p(int(handle))
+        self.pointer = ctypes.c_void_p.from_param(int(handle))  # ctypes passes this on with no conversion
         self.spare_blocks: list[ParameterBlock] = []  # a thread takes one out while it launches
         self._configs: dict[tuple[Geometry, int], Any] = {}
 
@@ -67,7 +67,7 @@ class Function:
         except IndexError:
             block = ParameterBlock(offsets, len(parameters))
         block.buffer.raw = parameters
-        driver.check("cuLaunchKernelEx", config, self.pointer, block.pointers, None)
+        driver.check("cuLaunchKernelEx", config, self.pointer, block.table, None)
         self.spare_blocks.append(block)
 
     def _config(self, geometry: Geometry, stream: int) -> Any:

@@ -74,6 +74,7 @@ class BoundsSpec(NamedTuple):
 
     extents: tuple[Extent | None, ...]  # None for a null pointer
     checks: int
+    can_wait: bool = False  # it has a loop or a named barrier
 
 
 class LaunchSpec(NamedTuple):

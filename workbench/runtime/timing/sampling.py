@@ -10,18 +10,12 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from workbench.errors import Error
+from workbench.runtime.cupti.activity import Activity
 
 MARK = b"workbench_mark"  # an empty kernel, which runs before and after each repeat
 _TIMER_STEP = 32e-9
 _BATCH_SECONDS, _LARGEST_BATCH = 0.02, 200
 _FEWEST = 3
-
-
-class Activity(NamedTuple):
-    start: int  # in nanoseconds
-    end: int
-    kernel: bytes | None  # None for a copy or a fill
-    stream: int | None = None  # of a kernel
 
 
 class Policy(NamedTuple):
@@ -45,7 +39,7 @@ def repeats_in(activities: Iterable[Activity], expected: int) -> list[float]:
     """The seconds for which the GPU was busy between each pair of marks. Its waits for the host do not count."""
     times: list[float] = []
     busy, reached, is_inside = 0, 0, False
-    for start, end, kernel, _ in sorted(activities, key=lambda activity: activity.start):
+    for start, end, kernel, *_ in sorted(activities, key=lambda activity: activity.start):
         if not 0 < start <= end:
             raise Error("CUPTI gave no timestamps for some of the work. Free some GPU memory, and time it again.")
         if kernel == MARK:

@@ -9,10 +9,12 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
+from workbench.runtime.cupti.activity import Trace
+from workbench.runtime.cupti.library import Cupti
 from workbench.runtime.gpu import devices, driver
 from workbench.runtime.gpu.launcher import LoadedModule
 from workbench.runtime.model.spec import Geometry
-from workbench.runtime.timing import cupti, sampling
+from workbench.runtime.timing import sampling
 
 # workbench_sweep reads one word of each 32-byte sector, and optionally writes it back.
 HELPERS = f"""
@@ -88,7 +90,7 @@ class Stopwatch:
         size = _FLUSH_SIZES * devices.attribute(driver.call("cuCtxGetDevice"), "L2_CACHE_SIZE")
         # The filler is only read, or the timed kernel would have to wait for dirty lines to be written back.
         self._filler = (driver.allocate(size, cleanup), size, False)
-        self._trace = cleanup.enter_context(cupti.Trace(setup.cupti))
+        self._trace = cleanup.enter_context(Trace(Cupti(setup.cupti)))
         self._tick = self._calibrate()
 
     def _calibrate(self) -> float:

@@ -3,17 +3,12 @@
 from __future__ import annotations
 
 import ctypes
-import re
 import threading
-from collections.abc import Iterable
-from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-from workbench.engine.toolkit.install_hints import cupti_install_hint
-from workbench.engine.toolkit.toolchain import installed_libraries
-from workbench.errors import Error, ToolNotFoundError
+from workbench.runtime.cupti.library import Cupti
 from workbench.runtime.gpu import driver
-from workbench.runtime.timing.sampling import Activity
+from workbench.runtime.model.spec import Geometry
 
 # CUpti_ActivityKind. Kernels are traced one at a time, as Nsight Compute runs them: to trace them side by side,
 # CUPTI adds code to each block.
@@ -26,20 +21,44 @@ _libc = ctypes.CDLL(None)
 _libc.malloc.restype = ctypes.c_void_p
 
 
+class Activity(NamedTuple):
+    start: int  # in nanoseconds
+    end: int
+    kernel: bytes | None  # None for a copy or a fill, which has none of the rest
+    stream: int | None = None
+    geometry: Geometry | None = None
+    registers: int = 0
+    static_shared_bytes: int = 0
+    in_graph: bool = False
+
+
 class Record(ctypes.Structure):
-    """The fields that the three kinds share in every release since CUDA 12. Only a kernel's record has `name`."""
+    """The fields that the three kinds share in every release since CUDA 12, and those of a kernel's record."""
 
     _fields_ = (
         ("kind", ctypes.c_uint32),
         ("direction", ctypes.c_uint8),  # of a copy
-        ("_before_times", ctypes.c_uint8 * 11),
+        ("_before_registers", ctypes.c_uint8),
+        ("registers", ctypes.c_uint16),
+        ("_before_times", ctypes.c_uint8 * 8),
         ("start", ctypes.c_uint64),
         ("end", ctypes.c_uint64),
         ("_before_stream", ctypes.c_uint8 * 16),
-        ("stream", ctypes.c_uint32),  # of a kernel
-        ("_before_name", ctypes.c_uint8 * 52),
+        ("stream", ctypes.c_uint32),
+        ("grid", ctypes.c_int32 * 3),
+        ("block", ctypes.c_int32 * 3),
+        ("static_shared_bytes", ctypes.c_int32),
+        ("dynamic_shared_bytes", ctypes.c_int32),
+        ("_before_name", ctypes.c_uint8 * 20),
         ("name", ctypes.c_char_p),
+        ("_before_graph_node", ctypes.c_uint8 * 32),
+        ("graph_node", ctypes.c_uint64),
     )
+
+    def as_kernel(self) -> Activity:
+        geometry = Geometry(tuple(self.grid), tuple(self.block), self.dynamic_shared_bytes)
+        resources = self.registers, self.static_shared_bytes
+        return Activity(self.start, self.end, self.name, self.stream, geometry, *resources, bool(self.graph_node))
 
 
 _Size = ctypes.c_size_t
@@ -56,40 +75,11 @@ def _take_buffer(context: int, stream: int, buffer: int, size: int, filled: int)
     _finished.append((buffer, filled))
 
 
-def locate(major: int) -> str | None:
-    """The copy that this process has loaded already, as PyTorch does, or else the newest that is installed."""
-    loaded = re.findall(r"/.*/libcupti\.so\S*", Path("/proc/self/maps").read_text())
-    installed = sorted(map(str, installed_libraries("libcupti.so.??")), key=lambda path: -int(path[-2:]))
-    return suitable([*loaded, *installed], major)
-
-
-def suitable(paths: Iterable[str], major: int) -> str | None:
-    """The first that is not for a newer CUDA than the driver. conda names the file itself by year, as in .so.2025."""
-    numbered = ((path, re.search(r"\.so\.(\d\d)\b", path)) for path in paths)
-    return next((path for path, number in numbered if not number or int(number[1]) <= major), None)
-
-
-def require() -> str:
-    major = driver.version()[0]
-    if path := locate(major):
-        return path
-    raise ToolNotFoundError(f"Timing needs CUPTI, which was not found. {cupti_install_hint(major)}")
-
-
 class Trace:
     """While it is entered, the work of this process on any GPU is recorded."""
 
-    def __init__(self, path: str) -> None:
-        self._path, self._cupti = path, ctypes.CDLL(path)
-
-    def _check(self, function: str, *arguments: Any) -> None:
-        if status := self._cupti[function](*arguments):
-            name = ctypes.c_char_p()
-            self._cupti.cuptiGetResultString(status, ctypes.byref(name))
-            raise Error(
-                f"CUPTI, which reads the GPU's timer, failed with {(name.value or b'?').decode()} in {function}. "
-                f"It cannot run beside another profiler, and {self._path} must suit the driver and the GPU."
-            )
+    def __init__(self, cupti: Cupti) -> None:
+        self._cupti, self._check = cupti.raw, cupti.check
 
     def __enter__(self) -> Self:
         _tracing.acquire()
@@ -123,8 +113,9 @@ class Trace:
             buffer, pointer = ctypes.c_void_p(address), ctypes.POINTER(Record)()
             while filled and not self._cupti.cuptiActivityGetNextRecord(buffer, _Size(filled), ctypes.byref(pointer)):
                 record = pointer.contents
-                if record.kind in (KERNEL, MEMSET) or (record.kind == MEMCPY and record.direction == DEVICE_TO_DEVICE):
-                    kernel = (record.name, record.stream) if record.kind == KERNEL else (None, None)
-                    found.append(Activity(record.start, record.end, *kernel))
+                if record.kind == KERNEL:
+                    found.append(record.as_kernel())
+                elif record.kind == MEMSET or (record.kind == MEMCPY and record.direction == DEVICE_TO_DEVICE):
+                    found.append(Activity(record.start, record.end, None))
             _libc.free(buffer)
         return found
