@@ -6,7 +6,7 @@ from workbench.features.timeline.result import Timeline
 from workbench.runtime.executors import cpu
 
 
-def on_interpreter(launch, room=64):
+def on_interpreter(launch, room=128):
     call = command.with_zones(call_of(launch), room)
     symbols = {each.name: each.symbol for each in call.callee.compiled.build.contents.variables}
     contents = {symbols[name]: b"" for name in records.VARIABLES}

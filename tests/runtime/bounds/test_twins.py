@@ -1,7 +1,10 @@
 """A checked twin reports what the CPU executor does, in the same words, and nothing in correct code."""
 
 import functools
+import os
 import re
+import signal
+import threading
 from collections import Counter
 
 import numpy as np
@@ -9,6 +12,7 @@ import pytest
 
 import workbench
 from tests.runtime.bounds.on_cpu import run_twin, twin_of
+from workbench.api.launches import twin_builds
 from workbench.api.launches.launch import call_of
 from workbench.formats.binaries.products import unfused_products
 from workbench.runtime.bounds import report, schedule
@@ -254,3 +258,71 @@ def test_threads_that_wait_for_a_faulted_one_do_not_hang_the_launch():
     }""")
     with pytest.raises(workbench.KernelFault, match="past the end of `flag`"):
         waiting["k"].configure(1, 64, timeout=5)(np.zeros(1, np.int32))
+
+
+STUCK = """__global__ void k(volatile int* flag, int by_barrier) {
+    for (int i = 0; i < 5000; i++) flag[1] = i;
+    if (threadIdx.x < 32 && by_barrier) asm volatile("bar.sync 1, 64;");
+    for (long start = clock64(); !flag[0] && clock64() - start < 20e9;) {}
+    asm volatile("bar.arrive 1, 64;");
+}"""
+
+
+def test_only_loops_that_still_turn_and_barriers_that_hold_threads_are_waits():
+    checked = twin_of(workbench.compile(STUCK)["k"].cpu[1, 64].bind(np.zeros(2, np.int32), 1))
+    readings, kinds = np.zeros((2, report.MOST_WAITS), np.uint32), [each.is_loop for each in checked.waits]
+    assert kinds[0] and kinds[-1] and kinds.count(False) == 1
+    readings[:, 0], readings[:, kinds.index(False)], readings[:, len(kinds) - 1] = 4096, 32, (1024, 9216)
+    checked.launch.readings = readings.tobytes()
+    assert [(each.message, each.line) for each in checked.where_waiting()] == [("at a barrier", 3), ("in a loop", 4)]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("by_barrier", "lines"), [(0, ["in a loop", "4"]), (1, ["at a barrier", "3", "in a loop", "4"])]
+)
+def test_a_launch_past_its_time_limit_says_where_it_waited(by_barrier, lines):
+    launch = workbench.compile(STUCK)["k"].configure(1, 64, timeout=0.6).bind(np.zeros(2, np.int32), by_barrier)
+    assert [part for each in re.findall(r"were (.*)\n  at cell:(\d)", str(fault_of(launch))) for part in each] == lines
+
+
+@pytest.mark.gpu
+def test_an_interrupted_launch_says_where_it_waited(capsys):
+    kernel = workbench.compile(STUCK)["k"][1, 32]
+    kernel(np.ones(2, np.int32), 0)
+    threading.Timer(0.8, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        kernel(np.zeros(2, np.int32), 0)
+    assert "k was interrupted.\nThreads were in a loop\n  at cell:4" in capsys.readouterr().err
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", FAULTS | WARNINGS)
+def test_nothing_that_memcheck_finds_is_missed(name, capsys):
+    launch, lines = bound(name, (FAULTS | WARNINGS)[name][1], executor="guarded"), set()
+    try:
+        launch()
+    except workbench.KernelFault as fault:
+        lines.add(fault.line)
+    lines |= set(map(int, re.findall(r"at cell:(\d+)", capsys.readouterr().err)))
+    assert lines and lines >= {each.line for each in launch.sanitize(["memcheck"])[:1]}
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs a second core")
+def test_the_twin_of_an_edit_is_assembled_beside_its_build(monkeypatch):
+    def bound_edit(factor):
+        built = workbench.compile(f"__global__ void edited(float* y) {{ y[threadIdx.x] *= {factor}; }}")
+        return built["edited"].cpu[1, 2].bind(np.ones(2, np.float32))
+
+    def assemble(*arguments):
+        threads.append(threading.current_thread())
+        has_begun.set()
+        return assemble_like(*arguments)
+
+    threads, has_begun, assemble_like = [], threading.Event(), twin_builds.assemble_like
+    twin_of(bound_edit(2))
+    monkeypatch.setattr(twin_builds, "assemble_like", assemble)
+    launch = bound_edit(3)
+    assert has_begun.wait(30)
+    assert run_twin(launch).results[0].view(np.float32).tolist() == [3, 3]
+    assert len(threads) == 1 and threads[0] is not threading.main_thread()

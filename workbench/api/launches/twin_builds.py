@@ -12,6 +12,7 @@ from workbench.engine.toolkit.toolchain import Toolchain
 from workbench.formats.arch import Arch
 from workbench.formats.ptx.parser import parse
 from workbench.formats.ptx.syntax import Module
+from workbench.runtime.bounds.fusion import may_fuse
 from workbench.runtime.bounds.schedule import Arrays
 from workbench.runtime.bounds.twin import Twin, make_twin
 
@@ -23,6 +24,7 @@ class Assembled(NamedTuple):
     cubin: bytes  # empty if ptxas failed
 
 
+_SMALL_BYTES = 24 << 10
 _assembled: Recent[Future[Assembled | None]] = Recent(8)
 
 
@@ -37,9 +39,14 @@ def assembled(ptx: str, arrays: Arrays, request: Request, arch: Arch, toolchain:
         kernel = module.functions.get(arrays.symbol)
         if kernel and all(index < len(kernel.parameters) for index, _ in arrays.places):
             twin = make_twin(module, arrays.symbol, arrays.places)
-            result = Assembled(module, twin, *assemble_like(request, arch, toolchain, twin.ptx))
+            result = Assembled(module, twin, *assemble_like(request, arch, toolchain, twin.ptx, _is_simple(twin)))
         future.set_result(result)
         return result
     except BaseException as error:
         future.set_exception(error)
         raise
+
+
+def _is_simple(twin: Twin) -> bool:
+    is_small = len(twin.ptx) < _SMALL_BYTES and len(twin.functions) == 1
+    return is_small and not may_fuse(twin.functions[0]) and "setmaxnreg" not in twin.ptx

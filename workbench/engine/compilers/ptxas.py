@@ -44,12 +44,15 @@ def for_later_target(unit: Unit, compiled: Output, arch: Arch) -> Output:
     return replace(compiled, arch=arch, log=front_end + log, cubin=cubin)
 
 
-def assemble_like(request: Request, arch: Arch, toolchain: Toolchain, ptx: str) -> tuple[str, bytes]:
-    """ptxas's log and cubin for a rewritten copy of the request's PTX. The cubin is empty if it failed."""
+def assemble_like(request: Request, arch: Arch, toolchain: Toolchain, ptx: str, is_simple: bool) -> tuple[str, bytes]:
+    """ptxas's log and cubin for a rewritten copy of the request's PTX. The cubin is empty if it failed.
+
+    Half of ptxas's time for a simple kernel goes into starting. nvJitLink has the same assembler in a warm process,
+    but always makes relocatable code, which is slower with calls and ignores `setmaxnreg`.
+    """
     options = request.options.for_ptxas() if request.language == "ptx" else request.options.for_assembly()
     options = [each for each in options if each != "-c"]
-    # nvJitLink holds the same assembler, and is in a warm process, which saves half the time of a small kernel.
-    if not options and toolchain.nvjitlink and not nvjitlink.newer_release(toolchain):
+    if is_simple and not options and toolchain.nvjitlink and not nvjitlink.newer_release(toolchain):
         inputs = [("ptx", ptx.encode("ascii", "replace") + b"\0")]
         cubin, log = nvjitlink.link(toolchain, inputs, [f"-arch={arch}"], isolated=False)
         return log, cubin

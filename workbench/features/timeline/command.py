@@ -21,7 +21,7 @@ from workbench.runtime.timing.bench import bench
 
 _HEADER = Path(__file__).with_name("zones.cuh")
 # For each multiprocessor. A launch that enters more zones is built and run again with the larger room, of 64 MiB.
-_FIRST_ROOM, _MOST_ROOM = 1 << 10, (64 << 20) // MULTIPROCESSORS // RECORD_BYTES
+_FIRST_ROOM, _MOST_ROOM = 1 << 12, (64 << 20) // MULTIPROCESSORS // RECORD_BYTES
 _HOW = 'Put WB_ZONE("name"); at the start of each scope to time, in the kernel\'s cell or in a header that it includes.'
 
 

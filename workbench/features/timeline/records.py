@@ -12,10 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 MULTIPROCESSORS, RECORD_BYTES = 256, 16
-VARIABLES = tuple(f"workbench_timeline::{name}" for name in ("zones_entered", "zone_records", "clock_readings"))
+VARIABLES = tuple(
+    f"workbench_timeline::{name}" for name in ("runs_reserved", "zone_records", "clock_readings", "next_slots")
+)
 VISIT = np.dtype([("zone", "u4"), ("sm", "u2"), ("block", "u4"), ("warp", "u2"), ("start", "f8"), ("seconds", "f8")])
 
-_WARP_BITS = 5
+_WARP_BITS, _SLOTS_IN_RUN = 5, 32
 _STRING = re.compile(r'"((?:[^"\\\n]|\\.)*)"')
 # Before the H100, the nanosecond timer moves in steps of a microsecond.
 _SHORTEST_BASELINE_NANOSECONDS = 50_000
@@ -25,18 +27,22 @@ class Recording(NamedTuple):
     names: tuple[str, ...]  # in the order that they were first entered
     visits: NDArray[Any]  # of type VISIT, by start
     entered: int  # how many there were, with those that there was no room for
-    busiest: int  # the most that one multiprocessor entered
+    busiest: int  # the most slots that one multiprocessor reserved
 
 
 def read_recording(contents: Mapping[str, bytes], texts: Iterable[str], nominal_hertz: float) -> Recording:
     """`contents` has the bytes of each of VARIABLES. The zones' names are among the strings in `texts`."""
-    entered = np.frombuffer(contents[VARIABLES[0]], np.uint32)
+    reserved = np.frombuffer(contents[VARIABLES[0]], np.uint32).astype(np.int64) * _SLOTS_IN_RUN
+    unused = int((-np.frombuffer(contents[VARIABLES[3]], np.uint32) % _SLOTS_IN_RUN).sum())
     records = np.frombuffer(contents[VARIABLES[1]], np.uint32).reshape(MULTIPROCESSORS, -1, 4)
     readings = np.frombuffer(contents[VARIABLES[2]], np.int64).reshape(MULTIPROCESSORS, 2, 2)
     hertz, parts = _measured_hertz(readings) or nominal_hertz, []
-    origin = min((readings[sm, 0, 0] for sm in np.flatnonzero(entered)), default=0)
-    for sm in np.flatnonzero(entered):
-        own, (nanoseconds, cycles) = records[sm, : entered[sm]], readings[sm, 0]
+    origin = min((readings[sm, 0, 0] for sm in np.flatnonzero(reserved)), default=0)
+    for sm in np.flatnonzero(reserved):
+        own, (nanoseconds, cycles) = (
+            records[sm, records[sm, :, 1] > 0],
+            readings[sm, 0],
+        )  # a visit takes a cycle at least
         # The first reading is from the end of the first zone. Later starts are found step by step, as the clock wraps.
         first = -((int(cycles) - int(own[0, 0])) % (1 << 32))
         starts = first + np.cumsum(np.diff(own[:, 0], prepend=own[:1, 0]).view(np.int32), dtype=np.int64)
@@ -52,7 +58,7 @@ def read_recording(contents: Mapping[str, bytes], texts: Iterable[str], nominal_
     order, known = np.argsort(firsts), _names_by_hash(texts)
     visits["zone"] = np.argsort(order)[positions]
     names = tuple(known.get(int(each), f"zone {each:x}") for each in hashes[order])
-    return Recording(names, visits, int(entered.sum()), int(entered.max()))
+    return Recording(names, visits, int(reserved.sum()) - unused, int(reserved.max()))
 
 
 def _measured_hertz(readings: NDArray[np.int64]) -> float | None:

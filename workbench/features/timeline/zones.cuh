@@ -1,8 +1,9 @@
 // Comes before a source whose zones are timed. Its names are long, because the user's -D options apply to it too.
 namespace workbench_timeline {
 
-constexpr unsigned most_multiprocessors = 256;
-__device__ unsigned zones_entered[most_multiprocessors];
+constexpr unsigned most_multiprocessors = 256, most_warps = 64, slots_in_run = 32;
+__device__ unsigned runs_reserved[most_multiprocessors];
+__device__ unsigned next_slots[most_multiprocessors][32][most_warps];
 // Each has the low word of the clock at its start, its cycles, its name's hash above its warp, and its block.
 __device__ uint4 zone_records[most_multiprocessors][WORKBENCH_ZONES_KEPT];
 // Nanoseconds beside cycles, early and late, since each multiprocessor has a clock of its own.
@@ -16,14 +17,20 @@ constexpr __host__ __device__ unsigned hash_of_name(const char* zone_name, unsig
 template <unsigned name_hash> struct TimedZone {
     unsigned zone_place, zone_slot = ~0u, zone_start;
 
-    // The slot is not needed before the zone ends, so the atomic's latency is hidden behind the zone's own work.
-    // ptxas follows an atomicAdd, or an atomicInc up to ~0, with a shuffle that waits for it.
+    // An atomic takes as long as a step of a fast matmul, so it reserves a run of slots. The first active lane of a
+    // warp records for all, and keeps its place in its run in a word that no other running thread uses.
     __device__ __forceinline__ TimedZone() {
-        unsigned lanes_below;
-        asm volatile("mov.u32 %0, %%lanemask_lt;" : "=r"(lanes_below));
-        asm volatile("mov.u32 %0, %%smid;" : "=r"(zone_place));
+        unsigned own_lane, warp_place;
+        asm("mov.u32 %0, %%laneid;" : "=r"(own_lane));
+        asm("mov.u32 %0, %%warpid;" : "=r"(warp_place));
+        asm("mov.u32 %0, %%smid;" : "=r"(zone_place));
         zone_place %= most_multiprocessors;
-        if (!(__activemask() & lanes_below)) zone_slot = atomicInc(&zones_entered[zone_place], ~1u);
+        if (!(__activemask() & ((1u << own_lane) - 1))) {
+            unsigned& own_next = next_slots[zone_place][own_lane][warp_place % most_warps];
+            zone_slot = own_next;
+            if (zone_slot % slots_in_run == 0) zone_slot = atomicInc(&runs_reserved[zone_place], ~1u) * slots_in_run;
+            own_next = zone_slot + 1;
+        }
         asm volatile("mov.u32 %0, %%clock;" : "=r"(zone_start) : : "memory");
     }
 

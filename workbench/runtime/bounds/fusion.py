@@ -13,10 +13,10 @@ _ROUNDINGS = frozenset(["rn", "rz", "rm", "rp"])
 
 
 def rounds_alike(functions: Iterable[Function], symbol: str, plain: bytes, twin: bytes) -> bool:
-    return not any(map(_may_fuse, functions)) or unfused_products(plain, symbol) == unfused_products(twin, symbol)
+    return not any(map(may_fuse, functions)) or unfused_products(plain, symbol) == unfused_products(twin, symbol)
 
 
-def _may_fuse(function: Function) -> bool:
+def may_fuse(function: Function) -> bool:
     """Only instructions with no explicit rounding may be fused, and most such pairs already are in the PTX."""
     products: set[Operand] = set()
     for each in instructions_of(function):
