@@ -13,6 +13,7 @@ import workbench
 from tests.gpu_turns import take_turns
 from workbench.api.code.dependencies import notebook
 from workbench.api.environment import current_toolchain
+from workbench.common import notices
 from workbench.engine.compilers import pch
 from workbench.process import tools
 from workbench.runtime.gpu import driver
@@ -110,6 +111,7 @@ def restored_settings(session_cache):
     before = dict(vars(workbench.settings))
     yield
     vars(workbench.settings).update(before)
+    notices._shown.clear()
 
 
 @pytest.fixture(scope="session")

@@ -13,6 +13,7 @@ PROFILED = (
     "tests/features/profiling/test_on_gpu.py",
     "tests/features/profiling/test_counts.py::test_nsight",
     "tests/api/programs/test_on_gpu.py::test_profile",
+    *(f"tests/test_manual_examples.py::test_a_pages_examples[guarded-{page}.md]" for page in ("diffs", "profiling")),
 )
 
 

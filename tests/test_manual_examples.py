@@ -72,8 +72,10 @@ def run_in_notebook(example, shell):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples_of(page)], ids=lambda page: page.name)
-def test_a_pages_examples(page, isolated_executor, shell, cell, toolchain, with_nvcc):
+def test_a_pages_examples(page, isolated_executor, shell, cell, toolchain, with_nvcc, tmp_path):
     examples = examples_of(page)
+    if not driver.absence():  # the page runs twice here, and the summary of a cached build differs
+        workbench.settings.cache_dir = tmp_path / "cache"
     if any(re.search(r"(?m)^import torch\b", each.code) for each in examples):
         pytest.importorskip("torch")
     for example in examples:

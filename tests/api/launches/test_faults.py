@@ -59,11 +59,14 @@ def test_a_fault_in_a_repeated_launch(module):
     assert y.tolist() == [5, 1, 1, 1, 0, 0, 0, 0]
 
 
-def test_missing_bounds_check(module, executor):
+@pytest.mark.parametrize("check_bounds", ["first", "never"])
+def test_missing_bounds_check(module, executor, check_bounds):
+    workbench.settings.check_bounds = check_bounds
     y = np.zeros(1000, "float32")
     fault = fault_of(module["fill"][4, 256], y)
     assert "wrote 4 bytes just past the end of `y`, 1,000 float32" in str(fault)
-    assert executor == "cpu" or "wrote 96 bytes" in str(fault)  # the CPU stops at the first
+    has_guard_zones = executor == "direct" or (executor, check_bounds) == ("guarded", "never")
+    assert ("wrote 96 bytes" in str(fault)) == has_guard_zones  # checks stop a thread before it writes
     assert (fault.line, fault.thread, fault.block) == (1, (232, 0, 0), (3, 0, 0))
     assert not y.any()
 
@@ -103,6 +106,7 @@ def test_assert_prints_and_names_its_line(module, capsys, isolated_executor):
 
 @pytest.mark.gpu
 def test_a_replay_that_does_not_fault_names_no_line(module):
+    workbench.settings.check_bounds = "never"
     flag = pytest.importorskip("cupy").zeros(1, "int32")
     fault = fault_of(module["once"][1, 1], flag)
     assert "did not fault" in str(fault) and fault.line is None and flag[0] == 1
@@ -132,6 +136,7 @@ def test_grid_sync_without_a_cooperative_launch_names_the_fix(isolated_executor)
 
 @pytest.mark.gpu
 def test_without_the_sanitizer(module, monkeypatch):
+    workbench.settings.check_bounds = "never"
     monkeypatch.setattr(Toolchain, "find", lambda self, program: None)
     fault = fault_of(module["wild"][2, 8], np.zeros(8, "float32"), 1 << 40)
     assert "illegal address" in str(fault) and "cuda-sanitizer-api" in str(fault)
@@ -139,7 +144,7 @@ def test_without_the_sanitizer(module, monkeypatch):
 
 @pytest.mark.gpu
 def test_the_replay_has_a_time_limit(module):
-    workbench.settings.replay_timeout = 0.01
+    workbench.settings.check_bounds, workbench.settings.replay_timeout = "never", 0.01
     fault = fault_of(module["wild"][2, 8], np.zeros(8, "float32"), 1 << 40)
     assert "did not end within 0.01 s" in str(fault) and fault.line is None
 

@@ -177,8 +177,8 @@ def test_the_shortcut_still_checks(module, gpu_executor, library):
         return array if library == "cupy" else torch.as_tensor(array, device="cuda")
 
     add, quads, x = module["add"][1, 4], module["quads"][1, 1], zeros(8)
-    for _ in range(2):
-        add(x, 1.0, 4)
+    for _ in range(4):  # the first three check bounds
+        add(x, 0.5, 4)
         quads(zeros(4))
     assert add._fast_paths and quads._fast_paths
     for launch, values, message in [

@@ -36,6 +36,7 @@ def test_a_timeout_leaves_every_modules_variables_as_they_were(isolated_executor
 
 @pytest.mark.gpu
 def test_a_timeout_names_the_variables_that_were_too_large_to_save():
+    workbench.settings.check_bounds = "never"  # moving to another twin saves them
     module = workbench.compile(SOURCE + "__device__ int table[1 << 20];\n__global__ void mark() { table[0] = 1; }")
     module["mark"][1, 1]()
     assert "`table`) have gone back to the values" in time_out(module)

@@ -92,14 +92,14 @@ def test_the_fast_path_runs_no_old_code(shell, gpu_executor):
     shell.run_cell(f"%%cuda --quiet --link lib\n{MAP}").raise_error()
     configured, x = shell.user_ns["k"][1, 8], cupy.ones(8, cupy.float32)
     launches = [lambda: configured(x), configured.bind(x)]
-    for launch in launches * 2:
+    for launch in launches * 3:
         launch()
     assert configured._fast_paths
     shell.run_cell(f"%%cuda --quiet --as lib\n{OP.replace('2', '3')}").raise_error()
     for launch in launches:
         with pytest.raises(LinkError, match="Rerun"):
             launch()
-    assert x[0].item() == 16
+    assert x[0].item() == 64
 
 
 def test_a_fault_names_the_linked_cell(toolchain, isolated_executor):

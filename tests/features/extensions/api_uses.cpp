@@ -37,7 +37,7 @@ Tensors viewed(const Tensor& x) {
 
 Tensors reduced(const Tensor& x) {
     auto [values, indexes] = torch::max(x, 1, true);
-    return {x.sum(), x.sum(0), x.sum({0, 1}, true), x.sum(torch::kDouble), torch::sum(x, -1), x.max(), values, indexes,
+    return {x.sum(), x.sum(0), x.sum({1, 0}, true), x.sum(torch::kDouble), torch::sum(x, -1), x.max(), values, indexes,
             torch::max(x, x.flip(0)), x.argmax(), x.cumsum(1), x.clamp(1, 3), x.clamp(std::nullopt, 2.5), x.pow(2), pow(2, x),
             std::get<0>(x.sort(-1, true)), torch::where(x > 1, x, 0.5), x.to(torch::kFloat).var(1), x.to(torch::kFloat).var(true),
             torch::std(x.to(torch::kFloat), 0), torch::matmul(x, x.t()), x.add(x, 2), x.div(2, "floor")};

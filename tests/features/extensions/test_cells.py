@@ -110,7 +110,7 @@ at::Tensor plus(const at::Tensor& x, double a) {
 }
 TORCH_LIBRARY(of_a_cell, m) { m.def("plus(Tensor x, float a=1) -> Tensor"); }
 TORCH_LIBRARY_IMPL(of_a_cell, CUDA, m) { m.impl("plus", &plus); }
-TORCH_LIBRARY_IMPL(of_a_cell, Meta, m) { m.impl("plus", [](at::Tensor x, double) { return at::empty_like(x); }); }
+TORCH_LIBRARY_IMPL(of_a_cell, Meta, m) { m.impl("plus", [](const at::Tensor& x, double) { return x.clone(); }); }
 PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("renamed", &plus); }
 """
 

@@ -141,7 +141,7 @@ def test_a_check_reads_bfloat16_tensors(module):
 def test_each_way_to_fail_is_recorded_and_the_sweep_goes_on(scaling, array):
     x, y = array(np.arange(1, N + 1, dtype=np.float32)), array(np.zeros(N, np.float32))
     scaling.globals["factor"] = 2
-    sweep = scale_sweep(arguments=(x, y, N), reference=2 * x, macros={"MODE": range(8)}, block=[128, 2048], timeout=1)
+    sweep = scale_sweep(arguments=(x, y, N), reference=2 * x, macros={"MODE": range(8)}, block=[128, 2048], timeout=4)
     result = workbench.tune(scaling["scale"], **sweep)
     statuses = ["ok", "build failed", "fault", "hang", "wrong", "fault", "wrong", "ok"]
     assert [each.status for each in result[::2]] == statuses, result

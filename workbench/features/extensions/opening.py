@@ -95,7 +95,8 @@ class Extension(Mapping[str, ExtensionFunction]):
             registration.claim(library.spaces, functools.partial(register, False))
         before = set(torch._C._dispatch_get_all_op_names())
         if refusal := register(True):
-            raise LinkError(f"PyTorch refused to register the operators of {self._runner.label}: {refusal.decode()}")
+            cause = refusal.decode().partition("Exception raised from")[0].strip()  # a C++ backtrace follows
+            raise LinkError(f"PyTorch refused to register the operators of {self._runner.label}: {cause}")
         names = set(torch._C._dispatch_get_all_op_names())
         own = [name for name in names if name not in before or name.partition("::")[0] in library.spaces]
         for name in own:

@@ -12,6 +12,7 @@ from workbench.api.launches.probes import probed_call, probed_kernel
 from workbench.engine.source.unit import Unit
 from workbench.errors import ArgumentError
 from workbench.features.timeline.records import MULTIPROCESSORS, RECORD_BYTES, VARIABLES, Recording, read_recording
+from workbench.features.timeline.registers import with_lasting_registers
 from workbench.features.timeline.result import Timeline
 from workbench.features.timing.command import stopwatch_setup
 from workbench.runtime.executors.choosing import gpu_for
@@ -31,7 +32,7 @@ def timeline(call: Call) -> Timeline:
         raise ArgumentError(f"{kernel.name} has no zones. {_HOW}")
     driver.require_for_times("A timeline")
     recording, seconds = _record(call, _FIRST_ROOM)
-    if recording.busiest > _FIRST_ROOM:
+    if recording.entered > len(recording.visits):
         recording, seconds = _record(call, _MOST_ROOM)
     if not recording.entered:
         raise ArgumentError(f"No thread of {kernel.name} entered a zone. {_HOW}")
@@ -40,7 +41,7 @@ def timeline(call: Call) -> Timeline:
 
 def with_zones(call: Call, room: int) -> Call:
     source = call.callee.compiled.build.request.source
-    return probed_call(call, source, _HEADER, f"-DWORKBENCH_ZONES_KEPT={room}")
+    return probed_call(call, source, _HEADER, f"-DWORKBENCH_ZONES_KEPT={room}", rewrite=with_lasting_registers)
 
 
 def texts_of(compiled: Compiled) -> list[str]:

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 MULTIPROCESSORS, RECORD_BYTES = 256, 16
 VARIABLES = tuple(
-    f"workbench_timeline::{name}" for name in ("runs_reserved", "zone_records", "clock_readings", "next_slots")
+    f"workbench_timeline::{name}" for name in ("slots_reserved", "zone_records", "clock_readings", "visits_dropped")
 )
 VISIT = np.dtype([("zone", "u4"), ("sm", "u2"), ("block", "u4"), ("warp", "u2"), ("start", "f8"), ("seconds", "f8")])
 
-_WARP_BITS, _SLOTS_IN_RUN = 5, 32
+_WARP_BITS = 5
 _STRING = re.compile(r'"((?:[^"\\\n]|\\.)*)"')
 # Before the H100, the nanosecond timer moves in steps of a microsecond.
 _SHORTEST_BASELINE_NANOSECONDS = 50_000
@@ -27,13 +27,12 @@ class Recording(NamedTuple):
     names: tuple[str, ...]  # in the order that they were first entered
     visits: NDArray[Any]  # of type VISIT, by start
     entered: int  # how many there were, with those that there was no room for
-    busiest: int  # the most slots that one multiprocessor reserved
 
 
 def read_recording(contents: Mapping[str, bytes], texts: Iterable[str], nominal_hertz: float) -> Recording:
     """`contents` has the bytes of each of VARIABLES. The zones' names are among the strings in `texts`."""
-    reserved = np.frombuffer(contents[VARIABLES[0]], np.uint32).astype(np.int64) * _SLOTS_IN_RUN
-    unused = int((-np.frombuffer(contents[VARIABLES[3]], np.uint32) % _SLOTS_IN_RUN).sum())
+    reserved = np.frombuffer(contents[VARIABLES[0]], np.uint32)
+    dropped = int(np.frombuffer(contents[VARIABLES[3]], np.uint32).sum())
     records = np.frombuffer(contents[VARIABLES[1]], np.uint32).reshape(MULTIPROCESSORS, -1, 4)
     readings = np.frombuffer(contents[VARIABLES[2]], np.int64).reshape(MULTIPROCESSORS, 2, 2)
     hertz, parts = _measured_hertz(readings) or nominal_hertz, []
@@ -58,7 +57,7 @@ def read_recording(contents: Mapping[str, bytes], texts: Iterable[str], nominal_
     order, known = np.argsort(firsts), _names_by_hash(texts)
     visits["zone"] = np.argsort(order)[positions]
     names = tuple(known.get(int(each), f"zone {each:x}") for each in hashes[order])
-    return Recording(names, visits, int(reserved.sum()) - unused, int(reserved.max()))
+    return Recording(names, visits, len(visits) + dropped)
 
 
 def _measured_hertz(readings: NDArray[np.int64]) -> float | None:

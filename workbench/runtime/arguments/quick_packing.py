@@ -25,7 +25,7 @@ from workbench.runtime.arguments.scalars import STRUCT_CODES
 from workbench.runtime.arguments.wrappers import TensorMap, tensor_map_key, tensor_map_spec
 from workbench.runtime.gpu import descriptors, devices, streams
 
-# What `numbers` and `layout` raise for values that differ. A tensor under torch.vmap has no memory of its own.
+# What a packer raises for values that differ. A tensor under torch.vmap has no memory of its own.
 DECLINED = (ValueError, struct.error, OverflowError, RuntimeError)
 
 _IS_LIKE = {
@@ -50,6 +50,7 @@ class _Part(NamedTuple):
 class QuickPacker:
     numbers: Callable[[Sequence[Any]], tuple[Any, ...]]  # the values, with each array replaced by its address
     layout: struct.Struct
+    fill: Callable[[Any, Sequence[Any]], None]  # packs the values into a buffer, in one call
     offsets: tuple[int, ...]
     pointers: tuple[int, ...]  # the indexes of the addresses
     has_tensor_maps: bool  # they hold this process's addresses
@@ -71,10 +72,12 @@ def quick_packer(kernel: object, values: Sequence[Any], device: int) -> QuickPac
         return None
     names = [f"v{index}" for index in range(len(parts))]
     conditions = [f"type({name}) is {name}_type" for name in names] + [c for part in parts for c in part.conditions]
-    exec(_function(", ".join(names), " and ".join(conditions), ", ".join(part.expression for part in parts)), scope)
+    scope["pack_into"] = (layout := struct.Struct(codes)).pack_into
+    exec(_functions(", ".join(names), " and ".join(conditions), ", ".join(part.expression for part in parts)), scope)
     return QuickPacker(
         scope["numbers"],
-        struct.Struct(codes),
+        layout,
+        scope["fill"],
         tuple(parameter.offset for parameter in kernel.parameters),
         tuple(index for index, part in enumerate(parts) if part.library),
         any(isinstance(value, TensorMap) for value in values),
@@ -83,8 +86,10 @@ def quick_packer(kernel: object, values: Sequence[Any], device: int) -> QuickPac
 
 
 @functools.lru_cache(maxsize=256)
-def _function(names: str, condition: str, results: str) -> CodeType:
-    source = f"def numbers(values):\n {names}, = values\n if {condition}:\n  return {results},\n raise ValueError"
+def _functions(names: str, condition: str, results: str) -> CodeType:
+    checks = f"{names}, = values\n if not ({condition}): raise ValueError"
+    source = f"def numbers(values):\n {checks}\n return {results},\n"
+    source += f"def fill(buffer, values):\n {checks}\n pack_into(buffer, 0, {results})"
     return compile(source, "<quick packer>", "exec")
 
 

@@ -81,7 +81,7 @@ class Texture:
         texture_spec(self, _view(self))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, init=False)
 class TensorMap:
     """Pass an array as a `CUtensorMap`, for Hopper's tensor memory accelerator.
 
@@ -98,8 +98,12 @@ class TensorMap:
     l2_promotion: int = 0
     fill_nan: bool = False
 
-    def __post_init__(self) -> None:
-        # Launches in a loop often make their maps anew, and checking one costs more than a launch.
+    def __init__(
+        self, array: Any, box: tuple[int, ...], *, swizzle: int = 0, l2_promotion: int = 0, fill_nan: bool = False
+    ) -> None:
+        # Launches in a loop often make their maps anew. A frozen dataclass's own __init__ takes a fifth as long as a
+        # launch, and checking a map takes twice as long.
+        vars(self).update(array=array, box=box, swizzle=swizzle, l2_promotion=l2_promotion, fill_nan=fill_nan)
         if (key := tensor_map_key(self)) not in _valid_tensor_maps:
             tensor_map_spec(self, _view(self))
             if len(_valid_tensor_maps) >= _MOST_REMEMBERED:
@@ -111,17 +115,15 @@ def tensor_map_key(tensor_map: TensorMap) -> Hashable | None:
     """All that the map depends on, if its array is CuPy's or PyTorch's and that is quick to read."""
     array = tensor_map.array
     try:
-        options = tuple(tensor_map.box), tensor_map.swizzle, tensor_map.l2_promotion, tensor_map.fill_nan
-        if (module := type(array).__module__) == "cupy":
-            key = array.data.ptr, array.shape, array.strides, array.dtype, options
-        elif module.startswith("torch") and array.is_cuda and not array.is_neg():
-            key = array.data_ptr(), array.shape, array.stride(), array.dtype, options
-        else:
-            return None
+        options = *tensor_map.box, tensor_map.swizzle, tensor_map.l2_promotion, tensor_map.fill_nan
         hash(options)
+        if (module := type(array).__module__) == "cupy":
+            return array.data.ptr, array.shape, array.strides, array.dtype, options
+        if module.startswith("torch") and array.is_cuda and not array.is_neg():
+            return array.data_ptr(), array.shape, array.stride(), array.dtype, options
     except (AttributeError, RuntimeError, TypeError):  # the full checks say what is wrong
-        return None
-    return key
+        pass
+    return None
 
 
 def texture_spec(texture: Texture, view: View) -> TextureSpec:

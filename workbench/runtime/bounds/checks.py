@@ -67,9 +67,9 @@ class Check:
         yield f"setp.ne.u{bits} %wb_bad, %wb{bits}_span, 0;"
         for array in self.arrays:
             yield from self._offset_and_room(array)
-            yield f"setp.lt.s{bits} %wb_near, %wb{bits}_offset, 0;"
-            yield f"setp.gt.or.s{bits} %wb_near, %wb{bits}_offset, %wb{bits}_room, %wb_near;"
-            yield "and.pred %wb_bad, %wb_bad, %wb_near;"
+            # The number of offsets that fit does not change in a loop, which leaves one comparison for each access.
+            yield f"add.s{bits} %wb{bits}_room, %wb{bits}_room, 1; max.s{bits} %wb{bits}_room, %wb{bits}_room, 0;"
+            yield f"setp.ge.and.u{bits} %wb_bad, %wb{bits}_offset, %wb{bits}_room, %wb_bad;"
         for index in () if self.is_followed else range(len(self.arrays)):
             yield f"ld.const.v2.u64 {{%wb64_start, %wb64_length}}, [{BOUNDS}+{index * BOUNDS_BYTES + 16}];"
             yield "sub.s64 %wb64_offset, %wb64_at, %wb64_start;"

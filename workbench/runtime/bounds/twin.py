@@ -14,7 +14,6 @@ from workbench.formats.ptx.syntax import (
     Function,
     Instruction,
     Label,
-    Location,
     Module,
     Operand,
     Register,
@@ -24,6 +23,7 @@ from workbench.formats.ptx.syntax import (
 )
 from workbench.runtime.bounds.accesses import Access, accesses_of
 from workbench.runtime.bounds.checks import FAULT, REGISTERS, Array, Check
+from workbench.runtime.bounds.hoisting import hoisted
 from workbench.runtime.bounds.provenance import Origin, Provenance, element_bytes, instructions_of, written_registers
 from workbench.runtime.bounds.report import BOUNDS, BOUNDS_BYTES, FAULT_WORDS, MOST_WAITS, ORIGIN_BITS, REPORT, WAITS
 from workbench.runtime.bounds.waits import TURNS, Wait, marked, wait_at
@@ -108,7 +108,7 @@ class _Printer:
         yield from ["{", REGISTERS, TURNS, *body, "ret;", *failures, FAULT, "}"]
 
     def _block(self, function: Function, block: Block, failures: list[str]) -> Iterator[str]:
-        for each in self._with_checks(function, block):
+        for each in hoisted(self._with_checks(function, block)):
             if isinstance(each, Check):
                 yield from each.comparison()
                 fail, resume = f"$wb_fail_{each.number}", f"$wb_resume_{each.number}"
@@ -125,7 +125,7 @@ class _Printer:
             ):
                 yield from marked(each, wait, len(self.waits))
                 self.waits.append(wait)
-            elif not isinstance(each, Location):
+            else:
                 self._labels |= {each.name} if isinstance(each, Label) else set()
                 yield unparse(each)
 

@@ -64,7 +64,8 @@ def counting(chip: Chip, names: Sequence[str]) -> Iterator[ByInstruction]:
         records, room = (_Record * sizes.records)(), (_Value * sizes.instances * sizes.records)()
         for record, values in zip(records, room, strict=True):
             record.size, record.values = ctypes.sizeof(_Record), values
-        request("cuptiSassMetricsFlushData", context=context, count=len(records), instances=sizes.instances, to=records)
+        fields = {"context": context, "count": len(records), "instances": sizes.instances, "records": records}
+        request("cuptiSassMetricsFlushData", ctypes.sizeof(c_void_p), **fields)
         for record, values in zip(records, room, strict=True):
             for each in values:
                 if each.value and each.id in chosen:

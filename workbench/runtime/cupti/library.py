@@ -68,16 +68,17 @@ class Cupti:
             self.raw.cuptiGetResultString(status, ctypes.byref(name))
             raise CuptiError(function, status, (name.value or b"?").decode(), self.path)
 
-    def request(self, function: str, **fields: Any) -> Any:
+    def request(self, function: str, unsized: int = 0, /, **fields: Any) -> Any:
         """Calls a function that takes one struct, and gives the struct with its outputs filled in.
 
         Each such struct starts with its size and a null pointer. `fields` are the rest, in the header's order. An
-        integer stands for a `size_t` or a pointer, and an array for a pointer to it.
+        integer stands for a `size_t` or a pointer, and an array for a pointer to it. `unsized` is how
+        many of its last bytes the header leaves out of the size.
         """
         values = {name: _as_field(value) for name, value in fields.items()}
         layout: Any = tuple((name, type(value)) for name, value in values.items())
         kind, size = _struct(layout)
-        parameters = kind(size, None, **values)
+        parameters = kind(size - unsized, None, **values)
         self.check(function, ctypes.byref(parameters))
         return parameters
 

@@ -65,7 +65,7 @@ class DirectFastPath(FastPath):
         except IndexError:
             block = ParameterBlock(packer.offsets, packer.layout.size)
         try:
-            packer.layout.pack_into(block.buffer, 0, *packer.numbers(values))
+            packer.fill(block.buffer, values)
             if (stream := packer.stream()) or self._shape.stream:
                 return self._queue(block, stream)
             return not self._launch(self._on_default_stream, function.pointer, block.table, None)
@@ -80,7 +80,7 @@ class DirectFastPath(FastPath):
             return super().bind(values)
         block = ParameterBlock(self._packer.offsets, self._packer.layout.size)
         try:
-            self._packer.layout.pack_into(block.buffer, 0, *self._packer.numbers(values))
+            self._packer.fill(block.buffer, values)
         except DECLINED:
             return None
         queue, current_stream = self._queue, self._packer.stream
