@@ -1,4 +1,4 @@
-"""Under pytest-xdist, the tests that run Nsight Compute have the GPU alone, since it fails beside other work."""
+"""Under pytest-xdist, the tests that read the GPU's counters have it alone, since other work disturbs them."""
 
 import fcntl
 from pathlib import Path
@@ -11,6 +11,7 @@ PROFILED = (
     "notebooks/advice.ipynb",
     "tests/stored/notebooks/advice.ipynb",
     "tests/features/profiling/test_on_gpu.py",
+    "tests/features/profiling/test_calls.py",
     "tests/features/profiling/test_counts.py::test_nsight",
     "tests/api/programs/test_on_gpu.py::test_profile",
     *(f"tests/test_manual_examples.py::test_a_pages_examples[guarded-{page}.md]" for page in ("diffs", "profiling")),

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from workbench.features.diffs.command import diff as diff
     from workbench.features.extensions.inline import load_inline as load_inline
     from workbench.features.inspector.command import inspect as inspect
+    from workbench.features.profiling.functions import profile as profile
     from workbench.features.pytorch.operators import torch_op as torch_op
     from workbench.features.sweeps.command import sweep as sweep
     from workbench.features.timing.command import compare as compare
@@ -58,6 +59,7 @@ _EXPORTS = {
     "features.diffs.command": "diff",
     "features.extensions.inline": "load_inline",
     "features.inspector.command": "inspect",
+    "features.profiling.functions": "profile",
     "features.pytorch.operators": "torch_op",
     "features.sweeps.command": "sweep",
     "features.timing.command": "compare",

@@ -61,7 +61,7 @@ def results(folder):
     pinned = replace(outcomes.all[0], difference=HOSTILE)
     counted = module["k"].cpu[1, 1].bind(np.ones(1, np.float32)).profile()
     watch = module["k"].cpu[1, 1].bind(np.ones(1, np.float32)).watch(f'sizeof("\\{HOSTILE}")', line=2)
-    visits = np.array([(0, 0, 0, 0, 0, 1)], VISIT)
+    visits = np.array([(0, 0, 0, 0, 0, 1, 0)], VISIT)
     case = Case({HOSTILE: HOSTILE, "x": HOSTILE}, 1)
     rows = Row(case, HOSTILE, "ok", "", 0, times[0]), Row(case, HOSTILE, "error", f"{HOSTILE}\n{HOSTILE}")
     return [

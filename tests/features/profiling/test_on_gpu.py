@@ -5,6 +5,8 @@ import pytest
 
 import workbench
 from tests.features.profiling.samples import RMS_NORM, SOURCE, TENSOR
+from workbench.engine.toolkit.toolchain import Toolchain
+from workbench.features.profiling import cupti_collector
 
 pytestmark = pytest.mark.gpu
 HOST = """
@@ -28,9 +30,17 @@ int main(int count, char** words) {
 """
 
 
-@pytest.fixture(scope="module", autouse=True)
+@pytest.fixture
 def ncu(toolchain):
     return toolchain.find("ncu") or pytest.skip("Nsight Compute is not installed")
+
+
+@pytest.fixture(autouse=True)
+def without_nsight(request, monkeypatch):
+    """Only the tests that ask for ncu can find it."""
+    find = Toolchain.find
+    if "ncu" not in request.fixturenames:
+        monkeypatch.setattr(Toolchain, "find", lambda self, name: None if name == "ncu" else find(self, name))
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +59,7 @@ def shown(profile):
     return profile
 
 
-def test_a_naive_transpose(module, ncu, tmp_path):
+def test_a_naive_transpose(module):
     source, target = matrices(2, 2048)
     before = target.copy()
     profile = shown(module["transpose"][(64, 256), (32, 8)].bind(source, target, 2048).profile())
@@ -62,12 +72,48 @@ def test_a_naive_transpose(module, ncu, tmp_path):
     assert kernel.roofline.bandwidth * kernel.seconds > source.nbytes / 2
     [heat] = workbench.inspect(profile)._code.stalls.values()
     assert sum(sum(each.values()) for each in heat.values()) > 0.95 * sum(kernel.stalls.values()) > 0
-    profile.save(tmp_path / "saved.ncu-rep")
-    command = [ncu, "--import", tmp_path / "saved.ncu-rep", "--page", "source", "--print-source", "cuda,sass"]
-    assert "out[x * n + y]" in subprocess.run(command, capture_output=True, text=True).stdout
     assert {("use_shared", 5), ("uncoalesced_access", 5)} <= {
         (f.analysis, f.line) for f in profile.findings if f.confirmed
     }
+
+
+def test_saving_runs_the_launch_again_under_nsight_compute(module, ncu, tmp_path, capsys):
+    profile = module["transpose"][(8, 32), (32, 8)].bind(*matrices(2, 256), 256).profile("caches")
+    profile.save(tmp_path / "saved.ncu-rep")
+    command = [ncu, "--import", tmp_path / "saved.ncu-rep", "--page", "source", "--print-source", "cuda,sass"]
+    assert "out[x * n + y]" in subprocess.run(command, capture_output=True, text=True).stdout
+    assert "again under Nsight Compute" in capsys.readouterr().err
+
+
+def test_nsight_compute_stands_in_for_an_old_cupti_and_has_more_metrics(module, ncu, monkeypatch):
+    launch = module["transpose"][(8, 32), (32, 8)].bind(*matrices(2, 256), 256)
+    profile = shown(launch.profile("caches", metrics="device__attribute_warp_size"))
+    assert profile.kernels[0].metrics == {"device__attribute_warp_size": 32}
+    assert "because CUPTI does not have the metric device__attribute_warp_size" in repr(profile)
+    monkeypatch.setattr(cupti_collector.counters, "is_supported", lambda cupti: False)
+    assert "because CUPTI is older than CUDA 12.6" in repr(shown(launch.profile("caches")))
+
+
+def test_each_pass_starts_from_the_same_arrays_and_variables():
+    module = workbench.compile("""__device__ int runs;
+        __global__ void k(int* flag, float* y) { if (runs++ || (*flag)++) __trap(); y[0] = 1; }""")
+    assert shown(module["k"][1, 1].bind(np.zeros(1, np.int32), np.zeros(1, np.float32)).profile()).kernels[0].seconds
+
+
+def test_a_function_that_is_not_inlined_has_its_own_stalls_and_counts():
+    module = workbench.compile("""__device__ __noinline__ float far(const float* x, int i) {
+            return x[i * 32] / 3; }
+        __global__ void k(const float* x, float* y) { int i = blockIdx.x * 256 + threadIdx.x; y[i] = far(x, i); }""")
+    [kernel] = shown(module["k"][4096, 256].bind(np.ones(1 << 25, "f"), np.ones(1 << 20, "f")).profile()).kernels
+    assert [(row.line, row.actual, row.ideal) for row in kernel.uncoalesced] == [(2, 1 << 20, 1 << 17)]
+    assert kernel.stalled_lines[0].line == 2
+    assert sum(each.samples for each in kernel.stalled_lines) == sum(kernel.stalls.values())
+
+
+def test_a_time_limit_ends_a_profile():
+    kernel = workbench.compile("__global__ void k() { for (long t = clock64(); clock64() - t < 10e9;) {} }")["k"]
+    with pytest.raises(workbench.Error, match=r"did not end within 0\.3 s"):
+        kernel[1, 1].bind().profile(timeout=0.3)
 
 
 def test_bank_conflicts_alone(module):
@@ -94,11 +140,11 @@ def test_the_roofline_counts_a_products_arithmetic(module):
 
 def test_a_fault_is_an_error():
     kernel = workbench.compile("__global__ void k(int* p) { p[1ll << 40] = 1; }")["k"]
-    with pytest.raises(workbench.Error, match=r"(?s)The profile is empty.*%cuda_sanitize"):
+    with pytest.raises(workbench.KernelFault, match=r"(?s)at cell:1.*It ran on copies"):
         print(kernel[1, 1].bind(np.zeros(1, np.int32)).profile("caches"))
 
 
-def test_a_programs_hottest_kernels(with_nvcc):
+def test_a_programs_hottest_kernels(with_nvcc, ncu):
     profile = shown(workbench.compile(HOST + MAIN).profile("uncoalesced_access", arguments=[5]))
     assert [(each["name"], each["launches"]) for each in profile.to_json()["hottest"]] == [("once", 1), ("often", 5)]
     assert [kernel.name for kernel in profile.kernels] == ["once", "often"]
@@ -110,6 +156,7 @@ def test_a_host_functions_named_kernels(with_nvcc):
     profile = shown(call.profile("uncoalesced_access", kernels="often, never"))
     assert [(kernel.name, [row.line for row in kernel.uncoalesced]) for kernel in profile.kernels] == [("often", [4])]
     assert "Never launched: never." in repr(profile)
+    assert [(each.name, each.launches) for each in profile.launched] == [("once", 1), ("often", 3)]
 
 
 def test_the_roofline_counts_the_tensor_cores_products():

@@ -5,6 +5,7 @@ import json
 import re
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 from xml.etree import ElementTree
 
 import numpy as np
@@ -20,7 +21,8 @@ from workbench.api.launches.launch import call_of
 from workbench.engine.toolkit.toolchain import Toolchain
 from workbench.features.advice.kernel_code import KernelCode
 from workbench.features.inspector.answers import Answers
-from workbench.features.profiling import roofline
+from workbench.features.profiling import cupti_collector, roofline
+from workbench.features.profiling.collection import NeedsNsight
 from workbench.features.profiling.command import Target, profile
 from workbench.features.profiling.figures import Roofline, Work, without_constant_loads
 from workbench.features.profiling.targets import of_launch
@@ -59,7 +61,8 @@ def counters(module, code):
 
 @pytest.fixture
 def tools(monkeypatch):
-    """Where the profilers are taken to be."""
+    """Where the profilers are taken to be. CUPTI is taken to be too old."""
+    monkeypatch.setattr(cupti_collector, "usable_cupti", Mock(side_effect=NeedsNsight("CUPTI is old")))
     places, find = {"ncu": Path("ncu"), "nsys": None}, Toolchain.find
     monkeypatch.setattr(Toolchain, "find", lambda self, name: places[name] if name in places else find(self, name))
     monkeypatch.setattr("shutil.which", lambda name: None)

@@ -1,11 +1,12 @@
 // C = A times B transposed, on Hopper. One warp fills a ring of stages with TMA, and two warpgroups multiply them.
+// A block makes a tile of 128 rows and WIDTH columns, which is 128 or 256.
 // With BY_HAND, each zone is timed with clock64 instead, and each warp leaves its cycles in `spent`.
 #include <cstdint>
 #include <cuda.h>
 #include <cuda_fp16.h>
 
 constexpr int TILE = 128, DEPTH = 64, STAGES = 4, CONSUMER_WARPS = 8;
-struct Stage { __half a[TILE * DEPTH], b[TILE * DEPTH]; };
+struct Stage { __half a[TILE * DEPTH], b[WIDTH * DEPTH]; };
 
 #ifdef BY_HAND
 constexpr int ZONES = 5;
@@ -44,16 +45,24 @@ __device__ uint64_t describe(uint32_t tile) { return (tile & 0x3FFFF) >> 4 | 1ul
 #define SIXTEEN(i) FOUR(i), FOUR(i + 4), FOUR(i + 8), FOUR(i + 12)
 #define TEN(tens) "%" #tens "0,%" #tens "1,%" #tens "2,%" #tens "3,%" #tens "4,%" #tens "5,%" #tens "6,%" #tens "7,%" \
     #tens "8,%" #tens "9,"
+#define SIXTY_FOUR(i) SIXTEEN(i), SIXTEEN(i + 16), SIXTEEN(i + 32), SIXTEEN(i + 48)
+#define SIXTY TEN() TEN(1) TEN(2) TEN(3) TEN(4) TEN(5)
+#if WIDTH == 128
+#define PRODUCT "m64n128k16.f32.f16.f16 {" SIXTY "%60,%61,%62,%63}, %64, %65"
+#define SUMS SIXTY_FOUR(0)
+#else
+#define PRODUCT "m64n256k16.f32.f16.f16 {" SIXTY TEN(6) TEN(7) TEN(8) TEN(9) TEN(10) TEN(11) \
+    "%120,%121,%122,%123,%124,%125,%126,%127}, %128, %129"
+#define SUMS SIXTY_FOUR(0), SIXTY_FOUR(64)
+#endif
 
-__device__ void multiply(float (&d)[64], uint32_t a, uint32_t b) {
+__device__ void multiply(float (&d)[WIDTH / 2], uint32_t a, uint32_t b) {
+    const uint64_t of_a = describe(a), of_b = describe(b);
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
-    for (int at = 0; at < 2 * DEPTH; at += 32) {
-        asm volatile(
-            "{ .reg .pred add; setp.eq.b32 add, 0, 0; wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16 {"
-            TEN() TEN(1) TEN(2) TEN(3) TEN(4) TEN(5) "%60,%61,%62,%63}, %64, %65, add, 1, 1, 0, 0; }"
-            : SIXTEEN(0), SIXTEEN(16), SIXTEEN(32), SIXTEEN(48)
-            : "l"(describe(a + at)), "l"(describe(b + at)) : "memory");
+    for (int at = 0; at < DEPTH / 8; at += 2) {
+        asm volatile("{ .reg .pred add; setp.eq.b32 add, 0, 0; wgmma.mma_async.sync.aligned." PRODUCT ", add, 1, 1, 0, 0; }"
+                     : SUMS : "l"(of_a + at), "l"(of_b + at) : "memory");
     }
     asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;" ::: "memory");
 }
@@ -63,7 +72,8 @@ __global__ void __launch_bounds__(32 * CONSUMER_WARPS + 32) gemm(
     extern __shared__ char room[];
     __shared__ uint64_t filled[STAGES], emptied[STAGES];
     const uint32_t stages = (address(room) + 1023) & ~1023u;
-    const int warp = threadIdx.x / 32, lane = threadIdx.x % 32, top = blockIdx.y * TILE, left = blockIdx.x * TILE;
+    const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0), lane = threadIdx.x % 32;
+    const int top = blockIdx.y * TILE, left = blockIdx.x * WIDTH;
     if (threadIdx.x < STAGES) {
         asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" :: "r"(address(filled + lane)) : "memory");
         asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" :: "r"(address(emptied + lane)), "n"(CONSUMER_WARPS));
@@ -75,7 +85,7 @@ __global__ void __launch_bounds__(32 * CONSUMER_WARPS + 32) gemm(
 #endif
 
     if (warp < CONSUMER_WARPS) {
-        float d[64] = {};
+        float d[WIDTH / 2] = {};
         for (int step = 0; step < n / DEPTH; step++) {
             const uint32_t stage = stages + step % STAGES * sizeof(Stage);
             { ZONE(0, "wait for a tile"); wait_for(filled + step % STAGES, step / STAGES % 2); }
@@ -85,7 +95,7 @@ __global__ void __launch_bounds__(32 * CONSUMER_WARPS + 32) gemm(
         }
         ZONE(2, "store");
 #pragma unroll
-        for (int i = 0; i < 64; i += 2) {
+        for (int i = 0; i < WIDTH / 2; i += 2) {
             const int row = top + 16 * warp + lane / 4 + 8 * (i / 2 % 2), column = left + 8 * (i / 4) + 2 * (lane % 4);
             *reinterpret_cast<float2*>(c + (size_t)row * n + column) = {d[i], d[i + 1]};
         }

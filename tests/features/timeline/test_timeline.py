@@ -58,28 +58,29 @@ def test_each_warp_records_each_visit(tmp_path):
 
 
 def test_visits_that_there_was_no_room_for_are_counted():
-    assert re.search("Only the first [2-4] of 15 visits are kept", repr(on_interpreter(bound(), room=4)))
+    assert re.search("Only the first 3 of 15 visits are kept", repr(on_interpreter(bound(), room=4)))
 
 
 def test_multiprocessors_are_put_on_one_clock_at_the_measured_rate():
     runs, kept, readings = (
         np.zeros(256, np.uint32),
-        np.zeros((256, 2, 4), np.uint32),
+        np.zeros((256, 4, 4), np.uint32),
         np.zeros((256, 2, 2), np.int64),
     )
-    load = records._hash(b"load") << 5
+    load = records._hash(b"load")
     # At 2 GHz. The clock of the first wraps between its zones, and the second starts 1 µs later.
-    runs[[0, 7]], start = (2, 1), (1 << 32) - 1000
-    kept[0], kept[7, 0] = [[start, 400, load, 0], [199_000, 400, load, 0]], [5000, 2000, load | 3, 9]
+    runs[[0, 7]], start = (4, 4), (1 << 32) - 1000
+    kept[0], kept[7, 0] = [[1, 0, 0, 0], [start, 400, load, 0], [199_000, 400, load, 2400], [0] * 4], [1, 0, 3, 9]
+    kept[7, 1] = [5000, 2000, load, 0]
     readings[0], readings[7, 0] = [[10_200, start + 400], [110_200, start + 200_400]], [12_000, 7000]
     variables = runs, kept, readings, np.uint32([0, 5])
     contents = dict(zip(records.VARIABLES, (each.tobytes() for each in variables), strict=True))
     recording = records.read_recording(contents, ['WB_ZONE("load")'], 1e9)
-    expected = [(0, 0, 0, 0, 0, 0.2e-6), (0, 7, 9, 3, 1e-6, 1e-6), (0, 0, 0, 0, 100e-6, 0.2e-6)]
+    expected = [(0, 0, 0, 0, 0, 0.2e-6, 0), (0, 7, 9, 3, 1e-6, 1e-6, 0), (0, 0, 0, 0, 100e-6, 0.2e-6, 1.2e-6)]
     assert np.allclose(recording.visits.tolist(), expected, atol=1e-12)
     assert recording.entered == 8
     zone = Timeline("k", recording, 1, 1).zones["load"]
-    assert (zone.seconds, zone.share) == pytest.approx((0.7e-6, 1.4 / 101.2))
+    assert (zone.seconds, zone.share) == pytest.approx((0.7e-6, 1.4 / 100))
 
 
 def test_a_kernel_with_no_zones_is_told_how_to_mark_them():

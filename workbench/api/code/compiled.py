@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from workbench.analysis.findings import Source
 from workbench.api import handover
@@ -52,6 +53,13 @@ class LoadedFile:
 
 
 class Compiled(Picklable):
+    _living: ClassVar[weakref.WeakValueDictionary[int, Compiled]] = weakref.WeakValueDictionary()
+
+    @classmethod
+    def living(cls) -> list[Compiled]:
+        """Every one that something still refers to, the newest first."""
+        return [each for reference in reversed(cls._living.valuerefs()) if (each := reference())]
+
     def __init__(
         self,
         build: Build,
@@ -79,6 +87,7 @@ class Compiled(Picklable):
             asserts=build.contents.imports("__assertfail"),
             label=label,
         )
+        self._living[self.image.number] = self
         if settings.dump_dir and not is_instrumented and not drafts.current():
             handover.dump(self, settings.dump_dir)
 

@@ -90,7 +90,7 @@ class Launch(Picklable):
         dry_run: bool = False,
         timeout: float | None = None,
     ) -> Any:
-        """Replay the launch under Nsight Compute, on copies of its arrays. A dry run gives only the plan.
+        """Read the GPU's counters and stalls for the launch, on copies of its arrays. A dry run gives only the plan.
 
         On the CPU, count what each line of the PTX does instead, with no times.
 

@@ -12,16 +12,19 @@ from workbench.api.handles.kernel import Kernel, Overloads, Template, instances_
 from workbench.api.handles.module import Module, compiled_of
 from workbench.api.load.foreign_kernels import module_of, symbol_of
 from workbench.errors import ArgumentError
-from workbench.features.diffs.artifacts import artifact_of, artifacts_of_binary
+from workbench.features.diffs.artifacts import artifact_of, artifacts_of_binary, base_name, toolchain_of
 from workbench.features.diffs.comparison.changes import ASPECTS
 from workbench.features.diffs.comparison.comparing import Side, compare
 from workbench.features.diffs.comparison.pairing import kernel_names
 from workbench.features.diffs.inputs import BuildSetup, read_side
 from workbench.features.diffs.result import Diff
 from workbench.features.diffs.snapshots import sass_of
+from workbench.features.profiling import launched
 from workbench.features.profiling.comparison import ProfileDiff, diff_profiles
 from workbench.features.profiling.result import CountedProfile, Profile
 from workbench.formats.kernels import LaunchResources, Resources, template_name
+from workbench.formats.sass.disassembly import without_ptx_positions
+from workbench.formats.snapshot import Artifact
 
 
 def diff(old: Any, new: Any, *, only: str | Iterable[str] | None = None) -> Any:
@@ -89,8 +92,21 @@ def _side(value: Any, label: str, instances: Sequence[str], setup: BuildSetup) -
         return Side(label, artifacts_of_binary(bytes(value), "bytes", None, assemble=setup.assemble)), None
     if isinstance(value, Kernel | Template | Overloads):
         return _side_of_kernels(value, label, instances), None
+    if isinstance(value, launched.LaunchedKernel):
+        return Side(label, [_artifact_of_launched(value)], symbols={value.symbol}), None
     module = value if isinstance(value, Module) else module_of(value, "compare", "a module, a kernel or a path")
     return Side(label, [artifact_of(compiled_of(module))]), None if module is value else symbol_of(value, module)
+
+
+def _artifact_of_launched(kernel: launched.LaunchedKernel) -> Artifact:
+    if compiled := launched.compiled_of(kernel):
+        return artifact_of(compiled, whole=False)
+    code = launched.code_of(kernel)
+    resources = {each.symbol: each.resources for each in code.all_kernels}
+    sass = without_ptx_positions(launched.sass_of(code))
+    return Artifact(
+        base_name(kernel.name), str(code.arch), toolchain_of(None, code.cubin), sass=sass, kernels=resources
+    )
 
 
 def _narrowed_to_foreign_kernels(read: Sequence[tuple[Side, str | None]]) -> list[Side]:

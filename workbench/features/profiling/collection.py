@@ -9,11 +9,15 @@ from typing import NamedTuple
 from workbench.analysis.code import Code
 from workbench.api.launches.call import Call
 from workbench.errors import Error
+from workbench.features.profiling.launched import LaunchedKernel
 from workbench.formats.kernels import KernelInfo
 from workbench.formats.reports.ncu_report import Result
 from workbench.runtime.model.spec import Geometry
 
-DURATION = "gpu__time_duration.sum"
+_FORBIDDEN = """\
+The driver does not let this user read the GPU's counters (ERR_NVGPUCTRPERM). An administrator can allow it: put
+`options nvidia NVreg_RestrictProfilingToAdminUsers=0` in /etc/modprobe.d/nvidia-profiling.conf, and reboot.
+Or run as root, and start a container with --cap-add SYS_ADMIN. See https://developer.nvidia.com/ERR_NVGPUCTRPERM"""
 
 
 @dataclass(frozen=True)
@@ -34,11 +38,18 @@ class KernelTime(NamedTuple):
 
 
 class Collected(NamedTuple):
-    results: Sequence[Result]  # one launch of each kernel, the hottest first, and never none
-    times: Sequence[KernelTime]  # of every kernel, if a first run had to find the hottest
+    results: Sequence[Result]  # one launch of each kernel, the hottest first
+    times: Sequence[KernelTime]  # of every kernel, if a first run of a program had to find the hottest
     notes: Sequence[str]
-    report: bytes  # for Nsight Compute's own window
+    launched: Sequence[LaunchedKernel] = ()  # by a Python call or a host function
+    problem: str | None = None  # why those were only timed
+    report: bytes = b""  # for Nsight Compute's own window
 
 
 class CountersForbidden(Error):
-    pass
+    def __str__(self) -> str:
+        return _FORBIDDEN
+
+
+class NeedsNsight(Exception):
+    """Its text says why CUPTI cannot make the profile."""

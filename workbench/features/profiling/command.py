@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from workbench.analysis.code import Code
-from workbench.analysis.kernel_names import (
-    name_of,
-)
+from workbench.analysis.kernel_names import name_of
 from workbench.analysis.stalls import SampledCode, Stalls
+from workbench.common.notices import notify
 from workbench.errors import ArgumentError, Error, NoDeviceError, ToolNotFoundError
 from workbench.features.advice.choosing import Names, choose_kernels
 from workbench.features.advice.running import findings_for
-from workbench.features.profiling import nsight_collector
-from workbench.features.profiling.collection import CountersForbidden, Target
+from workbench.features.profiling import cupti_collector, nsight_collector
+from workbench.features.profiling.collection import Collected, CountersForbidden, NeedsNsight, Target
 from workbench.features.profiling.counting import count_launch
 from workbench.features.profiling.kernel_profile import KernelProfile, RankedFinding, figures_of, profile_of
+from workbench.features.profiling.launched import code_of
 from workbench.features.profiling.plan import Plan, plan_for
 from workbench.features.profiling.result import CountedProfile, Profile
 from workbench.features.profiling.stalls import FEW_SAMPLES, too_brief
@@ -58,23 +59,67 @@ def profile(
         return CountedProfile(*count_launch(target.call, target.code, plan, timeout))
     target.check()
     target.code.start_disassembly()
-    progress = Progress()
+    progress, symbols = Progress(), [each.symbol for each in named or ()]
     try:
-        collected = nsight_collector.collect(target, plan, [each.symbol for each in named or ()], timeout, progress)
+        with _time_limit(target, timeout):
+            collected = _collect(target, plan, symbols, timeout, progress)
     except (ToolNotFoundError, CountersForbidden) as error:
         return _without_counters(target, outline, named or candidates, str(error), timeout)
+
+    def report() -> bytes:
+        if collected.report:
+            return collected.report
+        notify(f"Running {target.label} again under Nsight Compute, on its arrays as they are now, for the report.")
+        with _time_limit(target, timeout):
+            return nsight_collector.collect(target, plan, symbols, timeout, Progress()).report
+
+    launched = {each.symbol for each in collected.launched} | {each.symbol for each in collected.results}
+    if target.call and not collected.report and (missed := [name_of(each) for each in symbols if each not in launched]):
+        collected = collected._replace(notes=[*collected.notes, f"Never launched: {', '.join(missed)}."])
+    device = next((each.texts.get("device__attribute_display_name") for each in collected.results), None)
+    return profile_of_collected(target, outline, collected, device or "the GPU", progress, report)
+
+
+def _collect(target: Target, plan: Plan, named: Sequence[str], timeout: float | None, progress: Progress) -> Collected:
+    """CUPTI is much the quicker, but cannot be put into a program."""
+    notes = []
+    try:
+        if target.call:
+            return cupti_collector.collect(target, plan, named, timeout, progress)
+    except NeedsNsight as reason:
+        notes.append(f"Nsight Compute made this profile, because {reason}.")
+        if not target.code.tools.find("ncu"):
+            target.code.tools.require("ncu", f"{reason}, so profiling")
+    collected = nsight_collector.collect(target, plan, named, timeout, progress)
+    return collected._replace(notes=[*collected.notes, *notes])
+
+
+@contextlib.contextmanager
+def _time_limit(target: Target, timeout: float | None) -> Iterator[None]:
+    try:
+        yield
     except TimeoutError:
         raise Error(
             f"The profile of {target.label} did not end within {timeout:g} s. A kernel runs once for each pass "
             "of counters, so choose fewer analyses or give a longer timeout."
         ) from None
+
+
+def profile_of_collected(
+    target: Target | None,
+    outline: DryRun,
+    collected: Collected,
+    device: str,
+    progress: Progress,
+    report: Callable[[], bytes] | None = None,
+) -> Profile:
+    """A Python call has no target, and no report."""
     notes = list(collected.notes)
     with progress.part("analysing"):
-        profiles, code = _kernel_profiles(collected.results, plan, target, notes)
+        profiles, code = _kernel_profiles(collected, outline.plan, target, notes)
     hottest = [Share(name_of(each.symbol), each.seconds, each.launches) for each in collected.times]
-    device = collected.results[0].texts.get("device__attribute_display_name", "the GPU")
-    view = ProfileView(target.label, device, profiles, hottest, progress.timings, notes)
-    return Profile(view, outline, code, next(iter(code.stalls), None), collected.report)
+    view = ProfileView(outline.subject, device, profiles, hottest, progress.timings, notes, collected.problem)
+    return Profile(replace(view, launched=collected.launched), outline, code, next(iter(code.stalls), None), report)
 
 
 def _may_use_tensor_cores(target: Target) -> bool:
@@ -100,20 +145,27 @@ def _without_counters(
 
 
 def _kernel_profiles(
-    results: Sequence[Result], plan: Plan, target: Target, notes: list[str]
+    collected: Collected, plan: Plan, target: Target | None, notes: list[str]
 ) -> tuple[list[KernelProfile], SampledCode]:
     """Gives each kernel's profile, and the code for the inspector, which is the first kernel's that has any."""
-    own = target.code
+    own, results = target.code if target else Code("the call"), collected.results
+    launched = {each.symbol: each for each in collected.launched}
 
     @functools.cache
     def reported(cubin: bytes) -> Code:
         return replace(own, ptx=None, cubin=cubin, symbols=None, kernels=None, rebuilder=None)
 
+    def code_for(result: Result) -> Code | None:
+        if target and (target.launch or _is_in(own, result)):
+            return own
+        if not _has_lines(result):
+            return None
+        return reported(result.binary.cubin) if target else code_of(launched[result.symbol])
+
     kernels = []
     stalls: dict[Code, dict[str, Stalls]] = {}
     for result in results:
-        is_own = target.launch or _is_in(own, result)
-        code = own if is_own else reported(result.binary.cubin) if _has_lines(result) else None
+        code = code_for(result)
         if code is None:
             kernel = figures_of(result, plan)
             notes.append(
@@ -124,7 +176,8 @@ def _kernel_profiles(
         if sum(kernel.stalls.values()) < FEW_SAMPLES:
             notes.append(too_brief(kernel.name[:200]))
         kernels.append(kernel)
-    if absent := [name for name in plan.counters.kernel if name not in {*results[0].totals, *results[0].texts}]:
+    given = {name for each in results[:1] for name in (*each.totals, *each.texts)}
+    if absent := [name for name in plan.counters.kernel if given and name not in given]:
         notes.append(f"This GPU did not give: {', '.join(absent)}.")
     return kernels, SampledCode.of(*next(iter(stalls.items()), (own, {})))
 

@@ -17,12 +17,11 @@ from workbench.features.advice.running import finding_of, findings_for, place_of
 from workbench.features.profiling import accesses, figures, latency
 from workbench.features.profiling.accesses import Excess
 from workbench.features.profiling.blame import at_their_causes
-from workbench.features.profiling.collection import DURATION
 from workbench.features.profiling.plan import Plan
 from workbench.features.profiling.stalls import FEW_SAMPLES, stalls_in
 from workbench.formats.binaries.cubin import Dim3
 from workbench.formats.listing import Instruction
-from workbench.formats.reports.ncu_report import Result
+from workbench.formats.reports.ncu_report import DURATION, Result
 
 _LEAST_STALLS = 0.02  # below this share, an access is wasteful but holds nothing up
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from workbench.analysis.kernel_names import name_of
 from workbench.common.wording import guess
 from workbench.errors import Error, UnknownNameError
-from workbench.features.profiling.collection import DURATION, CountersForbidden, KernelTime
-from workbench.formats.reports.ncu_report import read_report
+from workbench.features.profiling.collection import CountersForbidden, KernelTime
+from workbench.formats.reports.ncu_report import DURATION, read_report
 from workbench.process.tools import run_tool
 
 # Runs what is to be profiled under this command, and returns the output.
@@ -20,10 +20,6 @@ Runner = Callable[[Sequence[str]], str]
 
 MOST_TIMED = 1000  # launches. Under ncu each takes milliseconds, however short it is.
 _STATUS = re.compile(r'==PROF== Profiling "(.*)"[^\n:]*:([^\n]*)')
-_FORBIDDEN = """\
-The driver does not let this user read the GPU's counters (ERR_NVGPUCTRPERM). An administrator can allow it: put
-`options nvidia NVreg_RestrictProfilingToAdminUsers=0` in /etc/modprobe.d/nvidia-profiling.conf, and reboot.
-Or run as root, and start a container with --cap-add SYS_ADMIN. See https://developer.nvidia.com/ERR_NVGPUCTRPERM"""
 _IF_BUSY = "If other programs are using the GPU, try again when it is idle."
 _HINTS = {
     "LaunchFailed": f"{_IF_BUSY} Or the kernel faulted: launch it, or use %cuda_sanitize, to find the line.",
@@ -90,7 +86,7 @@ class Session:
         except Error as error:
             self._output, failed = str(error), True
         if "ERR_NVGPUCTRPERM" in self.log + self._output:
-            raise CountersForbidden(_FORBIDDEN)
+            raise CountersForbidden
         if failed or not self._report.exists() or not self._report.stat().st_size:
             raise self.empty_profile_error()
         return self._report.read_bytes()

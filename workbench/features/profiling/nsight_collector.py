@@ -8,10 +8,10 @@ from pathlib import Path
 
 from workbench.analysis.kernel_names import name_of
 from workbench.features.profiling import nsight
-from workbench.features.profiling.collection import DURATION, Collected, KernelTime, Target
+from workbench.features.profiling.collection import Collected, KernelTime, Target
 from workbench.features.profiling.nsight import Runner, Session
 from workbench.features.profiling.plan import HOTTEST, Plan
-from workbench.formats.reports.ncu_report import Result, read_report
+from workbench.formats.reports.ncu_report import DURATION, Result, read_report
 from workbench.process.scratch import ScratchFolder
 from workbench.views.progress import Progress
 
@@ -45,7 +45,7 @@ def collect(target: Target, plan: Plan, named: Sequence[str], timeout: float | N
     given = {name for result in results for name in (*result.totals, *result.texts)}
     if absent := [name for name in plan.metrics if name not in given]:
         nsight.check_metrics(ncu, absent)
-    return Collected(results, times, notes, report)
+    return Collected(results, times, notes, report=report)
 
 
 def _kernel_times(

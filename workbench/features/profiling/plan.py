@@ -14,8 +14,8 @@ from workbench.features.advice.choosing import Names, analysis_names, split_name
 from workbench.features.advice.findings import Analysis
 from workbench.features.profiling import figures, latency, stalls
 from workbench.features.profiling.accesses import PATTERNS
-from workbench.features.profiling.collection import DURATION
 from workbench.formats.arch import Arch
+from workbench.formats.reports.ncu_report import DURATION
 
 HOTTEST = 3
 _METRIC = re.compile(r"[A-Za-z]\w*(\.\w+)*", re.ASCII)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -16,6 +16,7 @@ from workbench.features.inspector.showing import answers_about
 from workbench.features.profiling.counted_kernel import CountedKernel
 from workbench.features.profiling.counts_view import CountsView
 from workbench.features.profiling.kernel_profile import KernelProfile, RankedFinding
+from workbench.features.profiling.launched import LaunchedKernel
 from workbench.features.profiling.view import DryRun, ProfileView
 from workbench.views.showing import show_with_widget
 
@@ -29,7 +30,7 @@ class Profile(Inspectable):
         plan: DryRun,
         code: Code,
         symbol: str | None,
-        report: bytes = b"",
+        report: Callable[[], bytes] | None = None,
         counted: CountedKernel | None = None,
     ) -> None:
         self._view, self._plan, self._code, self._symbol, self._report = view, plan, code, symbol, report
@@ -44,6 +45,11 @@ class Profile(Inspectable):
     def kernels(self) -> tuple[KernelProfile, ...]:
         """The profiled kernels, the hottest first."""
         return tuple(self._view.kernels)
+
+    @property
+    def launched(self) -> tuple[LaunchedKernel, ...]:
+        """Every kernel that a Python call or a host function launched, the hottest first."""
+        return tuple(self._view.launched)
 
     @property
     def findings(self) -> tuple[RankedFinding, ...]:
@@ -62,11 +68,15 @@ class Profile(Inspectable):
         return self._view.problem
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the report that Nsight Compute's own window opens."""
+        """Write the report that Nsight Compute's own window opens. A launch is run again under ncu to make it."""
         target = report_path(path)
         if self.problem:
             raise Error(f"There is no report to save, because nothing was measured. {self.problem}")
-        write_atomically(target, self._report)
+        if not self._report:
+            raise Error(
+                "Nsight Compute cannot run a call in this process. Put the call in a script, and run ncu on that."
+            )
+        write_atomically(target, self._report())
 
     def to_json(self) -> dict[str, Any]:
         view = self._view
@@ -75,7 +85,7 @@ class Profile(Inspectable):
             "device": view.device or None,
             "problem": self.problem,
             "plan": self._plan.to_json(),
-            "hottest": [share._asdict() for share in view.hottest],
+            "hottest": [*(share._asdict() for share in view.hottest), *(each.to_json() for each in view.launched)],
             "kernels": [kernel.to_json() for kernel in self.kernels],
             "findings": [finding.to_json() for finding in self.findings],
             "counted": self.counted and self.counted.to_json(),
@@ -148,7 +158,12 @@ def _show(profile: Profile | CountedProfile, tab: str | None) -> None:
     """With `tab`, the inspector under the profile starts open."""
     _, code, symbol = profile._display()
     static = {"text/plain": repr(profile), "text/html": profile._repr_html_()}
-    show_with_widget(static, answers_about(code), symbol, tab)
+    if code().cubin or code().ptx:
+        show_with_widget(static, answers_about(code), symbol, tab)
+    else:  # the call launched only libraries' kernels
+        from IPython.display import display
+
+        display(static, raw=True)
 
 
 def report_path(path: str | os.PathLike[str]) -> Path:

@@ -14,6 +14,7 @@ from workbench.features.profiling import latency, roofline
 from workbench.features.profiling.accesses import Excess
 from workbench.features.profiling.figures import Roofline
 from workbench.features.profiling.kernel_profile import KernelProfile, RankedFinding, StalledLine
+from workbench.features.profiling.launched import LaunchedKernel, shape_of
 from workbench.features.profiling.plan import ALWAYS, Plan
 from workbench.features.profiling.stalls import FEW_SAMPLES, REASON
 from workbench.formats.text import count
@@ -89,34 +90,48 @@ class ProfileView:
     notes: Sequence[str] = ()
     problem: str | None = None
     unmeasured: Sequence[RankedFinding] = ()  # the static advice, where there is a problem
+    launched: Sequence[LaunchedKernel] = ()
+
+    @property
+    def _is_empty(self) -> bool:
+        return bool(self.problem) and not self.launched
 
     @property
     def _headline(self) -> str:
-        return f"Nothing was measured of {self.label}." if self.problem else f"Profile of {self.label} on {self.device}"
+        return (
+            f"Nothing was measured of {self.label}." if self._is_empty else f"Profile of {self.label} on {self.device}"
+        )
 
     @property
     def _footer(self) -> list[str]:
         parts = ", ".join(f"{name} {duration(seconds)}" for name, seconds in (self.timings or {}).items())
         left_out = len(self.kernels) - _MOST_KERNELS
         more = [f"... and {count(left_out, 'more kernel')}, in .kernels"] if left_out > 0 else []
-        return [*more, *self.notes, *([f"Time taken: {parts}."] if parts and not self.problem else [])]
+        if len(self.launched) > _MOST_KERNELS:
+            more.append(
+                f"The {_MOST_KERNELS} hottest of {len(self.launched):,} kernels are listed. All are in .launched."
+            )
+        return [*more, *self.notes, *([f"Time taken: {parts}."] if parts and not self._is_empty else [])]
 
     @property
     def _time_bars(self) -> list[Bar]:
-        total = sum(each.seconds for each in self.hottest) or 1
+        kernels: list[Share | LaunchedKernel] = [*self.hottest, *self.launched]
+        total = sum(each.seconds for each in kernels) or 1
         return [
             Bar(
                 each.name[:80],
                 each.seconds / total,
-                remark=f"{duration(each.seconds)}, {each.launches:,} launch{'es' * (each.launches > 1)}",
+                remark=f"{duration(each.seconds)}, {each.launches:,} launch{'es' * (each.launches > 1)}"
+                + (f", {shape_of(each)}" if isinstance(each, LaunchedKernel) else ""),
             )
-            for each in self.hottest[:_MOST_KERNELS]
+            for each in kernels[:_MOST_KERNELS]
         ]
 
     def __repr__(self) -> str:
         lines = [self._headline]
-        if self.problem:
-            lines += [self.problem, "", "The static advice:", *findings_text(self.unmeasured, named=True)]
+        lines += [self.problem] if self.problem else []
+        if self._is_empty:
+            lines += ["", "The static advice:", *findings_text(self.unmeasured, named=True)]
         lines += _bars_text("Time on the GPU", self._time_bars)
         for kernel in self.kernels[:_MOST_KERNELS]:
             lines += ["", f"{kernel.name[:_MAX_TEXT]}: {_launch(kernel)}"]
@@ -129,10 +144,10 @@ class ProfileView:
         return "\n".join([*lines, "", *self._footer]).rstrip()
 
     def _repr_html_(self) -> str:
-        problem = [html.preformatted(self.problem or "", html.WARNING), title_html("The static advice")]
         return html.frame(
-            div(self._headline, style=html.WARNING if self.problem else html.MUTED),
-            [problem, findings_html(self.unmeasured, named=True)] if self.problem else "",
+            div(self._headline, style=html.WARNING if self._is_empty else html.MUTED),
+            html.preformatted(self.problem, html.WARNING) if self.problem else "",
+            [title_html("The static advice"), findings_html(self.unmeasured, named=True)] if self._is_empty else "",
             _bars_html("Time on the GPU", self._time_bars),
             map(_kernel_html, self.kernels[:_MOST_KERNELS]),
             (div(text, style=f"{html.MUTED};margin:6px 0") for text in self._footer),

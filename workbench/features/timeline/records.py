@@ -15,9 +15,9 @@ MULTIPROCESSORS, RECORD_BYTES = 256, 16
 VARIABLES = tuple(
     f"workbench_timeline::{name}" for name in ("slots_reserved", "zone_records", "clock_readings", "visits_dropped")
 )
-VISIT = np.dtype([("zone", "u4"), ("sm", "u2"), ("block", "u4"), ("warp", "u2"), ("start", "f8"), ("seconds", "f8")])
+_TIMES = "start", "seconds", "recording"  # the last is what recording its thread's visit before it took
+VISIT = np.dtype([("zone", "u4"), ("sm", "u2"), ("block", "u4"), ("warp", "u2"), *((name, "f8") for name in _TIMES)])
 
-_WARP_BITS = 5
 _STRING = re.compile(r'"((?:[^"\\\n]|\\.)*)"')
 # Before the H100, the nanosecond timer moves in steps of a microsecond.
 _SHORTEST_BASELINE_NANOSECONDS = 50_000
@@ -38,16 +38,16 @@ def read_recording(contents: Mapping[str, bytes], texts: Iterable[str], nominal_
     hertz, parts = _measured_hertz(readings) or nominal_hertz, []
     origin = min((readings[sm, 0, 0] for sm in np.flatnonzero(reserved)), default=0)
     for sm in np.flatnonzero(reserved):
-        own, (nanoseconds, cycles) = (
-            records[sm, records[sm, :, 1] > 0],
-            readings[sm, 0],
-        )  # a visit takes a cycle at least
+        slots, (nanoseconds, cycles) = records[sm], readings[sm, 0]
+        is_visit = slots[:, 1] > 0
+        headers = np.maximum.accumulate(np.where(is_visit, 0, slots[:, 0] * np.arange(len(slots))))
+        own, owners = slots[is_visit], slots[headers[is_visit]]
         # The first reading is from the end of the first zone. Later starts are found step by step, as the clock wraps.
         first = -((int(cycles) - int(own[0, 0])) % (1 << 32))
         starts = first + np.cumsum(np.diff(own[:, 0], prepend=own[:1, 0]).view(np.int32), dtype=np.int64)
         part = np.empty(len(own), VISIT)
-        part["zone"], part["warp"] = np.divmod(own[:, 2], 1 << _WARP_BITS)
-        part["sm"], part["block"], part["seconds"] = sm, own[:, 3], own[:, 1] / hertz
+        part["zone"], part["sm"], part["warp"], part["block"] = own[:, 2], sm, owners[:, 2], owners[:, 3]
+        part["seconds"], part["recording"] = own[:, 1] / hertz, own[:, 3] / hertz
         part["start"] = (nanoseconds - origin) / 1e9 + starts / hertz
         parts.append(part)
     visits = np.concatenate([np.empty(0, VISIT), *parts])
@@ -73,6 +73,5 @@ def _names_by_hash(texts: Iterable[str]) -> dict[int, str]:
 
 
 def _hash(name: bytes) -> int:
-    """FNV-1a, without the bits that the warp's number pushes out."""
-    whole = functools.reduce(lambda so_far, byte: (so_far ^ byte) * 16777619 % (1 << 32), name, 2166136261)
-    return whole % (1 << (32 - _WARP_BITS))
+    """FNV-1a."""
+    return functools.reduce(lambda so_far, byte: (so_far ^ byte) * 16777619 % (1 << 32), name, 2166136261)

@@ -12,7 +12,7 @@ from workbench.formats.ptx.parser import parse
 from workbench.formats.ptx.printer import unparse
 from workbench.formats.ptx.syntax import Block, Function, Instruction, Integer, Statement, Variable
 
-_PREFIX = "workbench_zone_register_"
+_PREFIX = "wb_zone_"
 
 
 def with_lasting_registers(ptx: str) -> str:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from workbench.features.timeline import picture
 from workbench.features.timeline.records import Recording
@@ -23,12 +24,26 @@ _HEADING = ("zone", "share", "in each warp", "warps", "visits")
 
 @dataclass(frozen=True)
 class Zone:
-    """Both figures are of the warps that entered the zone, and include the zones inside it."""
+    """Both figures are of the warps that entered the zone, and include the zones inside it but not their recording."""
 
     seconds: float  # in each warp, on average
     share: float  # of their time, from the start of their first zone to the end of their last
     warps: int
     visits: int
+
+
+def _without_recording(visits: NDArray[Any], warps: NDArray[Any]) -> list[NDArray[Any]]:
+    """The visits' starts and stops, on a clock for each warp that stands still while the warp records a visit."""
+    # The warps are put one after another, so that one search serves them all.
+    starts = visits["start"] + warps * 2 * (visits["start"] + visits["seconds"]).max()
+    stops = starts + visits["seconds"]
+    order = np.argsort(stops, kind="stable")
+    # A visit is recorded as it stops, and the cost is in the next record. Divergent lanes may record side by side.
+    ends = stops[order]
+    costs = np.append(np.minimum(visits["recording"][order][1:], np.diff(ends)), 0)
+    totals = np.cumsum(costs)
+    corners = np.stack([ends, ends + costs], axis=1).ravel(), np.stack([totals - costs, totals], axis=1).ravel()
+    return [each - np.interp(each, *corners) for each in (starts, stops)]
 
 
 class Timeline:
@@ -38,13 +53,14 @@ class Timeline:
         self._kernel, self._recording, self._plain_seconds = kernel, recording, plain_seconds
         self.overhead, visits = seconds / plain_seconds - 1, recording.visits
         _, firsts, warps = np.unique(picture.warp_numbers(visits), return_index=True, return_inverse=True)
+        starts, stops = _without_recording(visits, warps)
         ends = np.zeros(len(firsts))
-        np.maximum.at(ends, warps, visits["start"] + visits["seconds"])
-        lives = ends - visits["start"][firsts]
+        np.maximum.at(ends, warps, stops)
+        lives = ends - starts[firsts]
         self.zones: dict[str, Zone] = {}
         for number, name in enumerate(recording.names):
             is_own = visits["zone"] == number
-            total, own = float(visits["seconds"][is_own].sum()), np.unique(warps[is_own])
+            total, own = float((stops - starts)[is_own].sum()), np.unique(warps[is_own])
             self.zones[name] = Zone(total / len(own), total / float(lives[own].sum()), len(own), int(is_own.sum()))
 
     def save(self, path: str | os.PathLike[str]) -> Path:
@@ -56,7 +72,7 @@ class Timeline:
         visits, threads = self._recording.visits, dict[tuple[int, int, int], int]()
         for sm in np.unique(visits["sm"]).tolist():
             yield {"ph": "M", "name": "process_name", "pid": sm + 1, "args": {"name": f"SM {sm}"}}
-        for zone, sm, block, warp, start, seconds in visits.tolist():
+        for zone, sm, block, warp, start, seconds, _ in visits.tolist():
             is_new = (sm, block, warp) not in threads
             place = {"pid": sm + 1, "tid": threads.setdefault((sm, block, warp), 1000 + len(threads))}
             if is_new:

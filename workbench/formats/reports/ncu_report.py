@@ -15,6 +15,7 @@ from typing import NamedTuple
 from workbench.errors import FormatError
 from workbench.formats.binaries.cubin import Dim3
 
+DURATION = "gpu__time_duration.sum"  # in nanoseconds
 _MAGIC, _VERSION = b"NVR\0", 7
 _FIXED = {1: 8, 5: 4}  # bytes, by protobuf's wire type
 

@@ -134,39 +134,42 @@ def launch_from(expression: str, scope: Scope) -> Launch:
     """A Launch, or `kernel[grid, block](...)`, which is bound and not run."""
     from workbench.api.launches.launch import Launch
 
-    try:
-        tree = ast.parse(with_instances(expression, scope).strip(), mode="eval")
-    except SyntaxError:
-        raise UsageError(f"Give a launch, such as kernel[grid, block](...), not {expression!r}.") from None
     refusal = UsageError(
         f"{expression.strip()} is not a launch of a Workbench kernel. Write kernel[grid, block](...), or a bound "
-        "launch. A kernel of Triton, CuPy or Numba cannot be run by this magic, but workbench.inspect, "
-        "workbench.advise and workbench.diff take the kernel itself."
+        "launch. A kernel of Triton, CuPy or Numba cannot be run by this magic, but %cuda_profile and %cuda_time take "
+        "its launch, and workbench.inspect, workbench.advise and workbench.diff take the kernel itself."
     )
-
-    is_bound = isinstance(tree.body, ast.Call) and isinstance(tree.body.func, ast.Subscript | ast.Call)
-
-    def binding(callee: Any) -> Any:
-        if isinstance(callee, ExtensionCall):
-            return functools.partial(_only_launch, callee)
-        if not is_bound:
-            return callee
-        if not hasattr(callee, "bind"):
-            raise refusal
-        return callee.bind
-
-    launch = _evaluate(tree, scope, binding)
-    if not isinstance(launch, Launch):
+    if not isinstance(launch := launch_or_value(expression, scope, refusal), Launch):
         raise refusal
     return launch
 
 
-def _only_launch(callee: Any, /, *values: Any, **named: Any) -> Any:
-    """A PyTorch extension's function is called, and gives the one launch that it makes."""
+def launch_or_value(expression: str, scope: Scope, refusal: UsageError | None = None) -> Any:
+    """Our launch is bound, and anything else is evaluated. With `refusal`, another library's launch raises that."""
+    try:
+        tree = ast.parse(with_instances(expression, scope).strip(), mode="eval")
+    except SyntaxError:
+        raise UsageError(f"Give a launch, such as kernel[grid, block](...), not {expression!r}.") from None
+    is_bound = isinstance(tree.body, ast.Call) and isinstance(tree.body.func, ast.Subscript | ast.Call)
+
+    def binding(callee: Any) -> Any:
+        if isinstance(callee, ExtensionCall):
+            return functools.partial(_only_launch, callee, bool(refusal))
+        if is_bound and refusal and not hasattr(callee, "bind"):
+            raise refusal
+        return getattr(callee, "bind", callee) if is_bound else callee
+
+    return _evaluate(tree, scope, binding)
+
+
+def _only_launch(callee: Any, is_needed: bool, /, *values: Any, **named: Any) -> Any:
+    """A PyTorch extension's function is called, and gives its launch if it makes just one."""
     if len(launches := callee.launches(*values, **named)) == 1:
         return launches[0]
-    names = ", ".join(each.kernel.name for each in launches[:8]) or "no kernel"
-    raise UsageError(f"{callee.name} launches {names}. Choose one launch, as in {callee.name}.launches(...)[0].")
+    if is_needed:
+        names = ", ".join(each.kernel.name for each in launches[:8]) or "no kernel"
+        raise UsageError(f"{callee.name} launches {names}. Choose one launch, as in {callee.name}.launches(...)[0].")
+    return None
 
 
 def names_path(text: str, scope: Scope) -> bool:

@@ -8,16 +8,16 @@ from typing import Any
 
 from IPython.core.error import UsageError
 
-from workbench.magics.lines.expressions import Scope, launch_from, with_instances
+from workbench.magics.lines.expressions import Scope, launch_or_value, with_instances
 from workbench.magics.parsing import MagicParser, split_words
 
 PARSER = MagicParser(
     "%cuda_profile",
-    "Profile a launch or a module's program with Nsight Compute. On the CPU, count what each line does.",
+    "Profile a launch, a module's program, or the kernels of any Python call. On the CPU, count what each line does.",
 )
-PARSER.usage = "%%cuda_profile [FLAGS] kernel[grid, block](...) | LAUNCH | MODULE"
+PARSER.usage = "%%cuda_profile [FLAGS] kernel[grid, block](...) | LAUNCH | MODULE | EXPRESSION"
 PARSER.add_argument("--analysis", metavar="A,B", help="collect only what these need (default: all)")
-PARSER.add_argument("--kernels", metavar="A,B", help="of a program or a host function (default: the hottest)")
+PARSER.add_argument("--kernels", metavar="A,B", help="of a program, a host function or a call (default: the hottest)")
 PARSER.add_argument("--metrics", action="append", metavar="A,B", help="also collect these, by Nsight Compute's names")
 PARSER.add_argument("--args", metavar='"WORDS"', help="a program's arguments")
 PARSER.add_argument("--dry-run", action="store_true", help="show the counters, and run nothing")
@@ -27,21 +27,17 @@ PARSER.add_argument("--timeout", type=float, metavar="SECONDS", help="the time l
 
 def run(flags: argparse.Namespace, expression: str, scope: Scope) -> Any:
     from workbench.api.handles.module import Module
+    from workbench.api.launches.launch import Launch
     from workbench.features.profiling.result import report_path
 
     if flags.save is not None and flags.dry_run:
         raise UsageError("A dry run makes no report, so it takes no --save.")
     path = None if flags.save is None else report_path(flags.save)
-    expression = with_instances(expression, scope)
-    try:
-        is_call = isinstance(ast.parse(expression, mode="eval").body, ast.Call)
-    except SyntaxError:
-        raise UsageError(f"Give a launch, such as kernel[grid, block](...), or a module, not {expression!r}.") from None
-    target: Any = None if is_call else eval(expression, *scope)
-    if not isinstance(target, Module):
-        target = launch_from(expression, scope)
-        if flags.args is not None:
-            raise UsageError("--args is for a module's program. A launch has its arguments already.")
+    target = launch_or_value(expression, scope)
+    if flags.args is not None and not isinstance(target, Module):
+        raise UsageError("--args is for a module's program. A launch has its arguments already.")
+    if not isinstance(target, Launch | Module):
+        return _profile_call(flags, expression.strip(), target, scope)
     options = {"arguments": split_words(flags.args)} if flags.args else {}
     result = target.profile(
         flags.analysis,
@@ -54,3 +50,19 @@ def run(flags: argparse.Namespace, expression: str, scope: Scope) -> Any:
     if path and not result.problem:
         result.save(path)
     return result
+
+
+def _profile_call(flags: argparse.Namespace, expression: str, value: Any, scope: Scope) -> Any:
+    """`value` is what the expression has just given."""
+    from workbench.features.profiling.functions import profile, profile_call
+
+    if flags.save is not None or flags.timeout is not None:
+        raise UsageError("A Python call runs in this process, so it takes neither --save nor --timeout.")
+    choices = flags.analysis, flags.kernels, flags.metrics, flags.dry_run
+    tree = ast.parse(with_instances(expression, scope), mode="eval")
+    if not isinstance(tree.body, ast.Name | ast.Attribute | ast.Lambda):
+        code = compile(tree, "<magic>", "eval")
+        return profile_call(lambda: eval(code, *scope), expression, *choices, is_warm=True)
+    if not callable(value):
+        raise UsageError(f"{expression} is not a launch, a module or a function. Give a call, such as model(x).")
+    return profile(value, flags.analysis, kernels=flags.kernels, metrics=flags.metrics, dry_run=flags.dry_run)

@@ -38,6 +38,7 @@ def around_launches(
     An error cannot pass through the driver, so the first is raised at the end of the block.
     """
     cubins: dict[str, bytes] = {}
+    by_module: dict[int, bytes] = {}
     errors: list[BaseException] = []
     entered: list[tuple[str, contextlib.AbstractContextManager[object]]] = []
 
@@ -46,7 +47,9 @@ def around_launches(
             if domain == _RESOURCES:
                 module = _Resource.from_address(data).module.contents
                 for symbol, _scope in entered:
-                    cubins[symbol] = ctypes.string_at(module.cubin, module.size)
+                    if module.id not in by_module:
+                        by_module[module.id] = ctypes.string_at(module.cubin, module.size)
+                    cubins.setdefault(symbol, by_module[module.id])
             elif (call := _Call.from_address(data)).is_exit:
                 if entered:
                     entered.pop()[1].__exit__(None, None, None)

@@ -23,7 +23,7 @@ def is_supported(cupti: Cupti) -> bool:
 
 
 class Chip:
-    """The metrics that a model of GPU has, and the passes that they take. It needs no GPU."""
+    """The metrics that a model of GPU has, and how they are read. It needs no GPU."""
 
     def __init__(self, cupti: Cupti, name: str, availability: ctypes.Array[ctypes.c_char] | None = None) -> None:
         self.cupti, self.name, self._availability = cupti, name, availability
@@ -84,10 +84,6 @@ class Chip:
             self._configurations[key] = image
         return self._configurations[key]
 
-    def passes(self, names: Sequence[str]) -> int:
-        image = self.configuration(names)
-        return int(self.cupti.request("cuptiProfilerHostGetNumOfPasses", size=len(image), image=image, count=0).count)
-
     def evaluate(self, data: ctypes.Array[ctypes.c_char], names: Sequence[str]) -> dict[str, float]:
         """A metric with no value, such as a ratio of two zeros, is left out."""
         values = (ctypes.c_double * len(names))()
@@ -101,7 +97,7 @@ def _names_at(address: int, count: int) -> list[str]:
 
 
 def read_counters(
-    chip: Chip, names: Sequence[str], prepare: Callable[[], None], launch: Callable[[], None]
+    chip: Chip, names: Sequence[str], prepare: Callable[[], object], launch: Callable[[], object]
 ) -> dict[str, float]:
     """Calls `prepare` and then `launch`, which starts one kernel, once for each pass."""
     with _Session(chip, names, _USER_REPLAY) as session:
@@ -130,7 +126,7 @@ def reading_counters(chip: Chip, names: Sequence[str]) -> Iterator[dict[str, flo
 class _Session(contextlib.AbstractContextManager["_Session"]):
     def __init__(self, chip: Chip, names: Sequence[str], replay: int) -> None:
         self._chip, self._names, self._configuration = chip, names, chip.configuration(names)
-        self._replay, self._pass = replay, 0
+        self._replay = replay
         context = driver.current_context()
         self._profiler = chip.cupti.request("cuptiRangeProfilerEnable", context=context, profiler=0).profiler
         try:
@@ -162,7 +158,7 @@ class _Session(contextlib.AbstractContextManager["_Session"]):
             most_ranges=1,
             levels=c_uint16(1),
             lowest_level=c_uint16(1),
-            pass_index=self._pass,
+            pass_index=0,
             level=c_uint16(1),
         )
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from ctypes import c_char_p, c_size_t, c_uint8, c_uint32, c_uint64, c_void_p
@@ -15,10 +16,13 @@ from workbench.runtime.gpu import driver
 ByInstruction = dict[str, Counter[tuple[str, int]]]
 
 # CUpti_PCSamplingConfigurationAttributeType
-_PERIOD, _REASONS, _SCRATCH_BYTES, _HARDWARE_BYTES, _MODE, _STARTS_AND_STOPS, _BUFFER, _SLEEP = 1, 2, 3, 4, 5, 6, 8, 9
-_CONTINUOUS, _ONE_KERNEL_AT_A_TIME = 1, 2
+_PERIOD, _REASONS, _HARDWARE_BYTES, _MODE, _STARTS_AND_STOPS, _BUFFER, _SLEEP = 1, 2, 4, 5, 6, 8, 9
+_CONTINUOUS = 1
 _NAME_BYTES, _INSTRUCTIONS_AT_ONCE = 128, 2048
-OPTIONS = {_MODE: _ONE_KERNEL_AT_A_TIME, _HARDWARE_BYTES: 32 << 20, _SLEEP: 1, _STARTS_AND_STOPS: 1}
+# The defaults, of 512 MB and 100 ms, would add a third of a second.
+_OPTIONS = {_MODE: _CONTINUOUS, _STARTS_AND_STOPS: 1, _HARDWARE_BYTES: 64 << 20, _SLEEP: 1}
+_SHORTEST_PERIOD, _LONGEST_PERIOD = 5, 31
+_SAMPLES_OF_A_MULTIPROCESSOR, _CYCLES_IN_A_NANOSECOND = 1200, 2
 
 
 class _Attribute(ctypes.Structure):
@@ -57,12 +61,20 @@ class _Samples(ctypes.Structure):
     )
 
 
-class Sampler:
-    """While it is open, nothing else can read the GPU's counters. The period is a power of two of cycles."""
+def period_for(nanoseconds: float) -> int:
+    """The power of two of cycles that gives a kernel of this length enough samples, and no more."""
+    period = math.ceil(math.log2(max(nanoseconds * _CYCLES_IN_A_NANOSECOND / _SAMPLES_OF_A_MULTIPROCESSOR, 1)))
+    return min(max(period, _SHORTEST_PERIOD), _LONGEST_PERIOD)
+
+
+class Sampler(contextlib.AbstractContextManager["Sampler"]):
+    """While it is open, nothing else can read the GPU's counters.
+
+    CUPTI cannot place the samples of a module whose counters were read before it was first sampled.
+    """
 
     def __init__(self, cupti: Cupti, period: int) -> None:
         self._cupti, self._context = cupti, driver.current_context()
-        self.samples: ByInstruction = defaultdict(Counter)
         self._ask("Enable")
         try:
             self._names = self._reasons()
@@ -73,7 +85,7 @@ class Sampler:
             self._buffer = _Samples(ctypes.sizeof(_Samples), len(self._rows), instructions=ctypes.addressof(self._rows))
             indexes = (c_uint32 * len(self._names))(*self._names)
             settings = {
-                **{kind: (value,) for kind, value in OPTIONS.items()},
+                **{kind: (value,) for kind, value in _OPTIONS.items()},
                 _PERIOD: (period,),
                 _REASONS: (len(indexes), ctypes.addressof(indexes)),
                 _BUFFER: (ctypes.addressof(self._buffer),),
@@ -96,28 +108,29 @@ class Sampler:
         return {index: text.value.decode() for index, text in zip(indexes, texts, strict=True)}
 
     @contextlib.contextmanager
-    def sampling(self) -> Iterator[None]:
-        """Adds the kernels that the block launches to `samples`."""
+    def sampling(self) -> Iterator[ByInstruction]:
+        """Samples the kernels that the block launches."""
+        samples: ByInstruction = defaultdict(Counter)
+        driver.check("cuCtxSynchronize")
         self._ask("Start")
         try:
-            yield
+            yield samples
             driver.check("cuCtxSynchronize")
         finally:
-            self._ask("Stop")
-        self._read()
+            self._ask("Stop")  # this fills the buffer, and the rest has to be asked for
+        self._read(samples)
         while True:
             self._ask("GetData", buffer=self._buffer)
-            if not self._read() and not self._buffer.remaining:
+            if not self._read(samples) and not self._buffer.remaining:
                 return
 
-    def _read(self) -> int:
+    def _read(self, samples: ByInstruction) -> int:
         count, self._buffer.count = self._buffer.count, 0
         for row in self._rows[:count]:
             place = (row.function or b"").decode(), row.offset
             for reason in row.reasons[: row.count]:
-                self.samples[self._names[reason.index]][place] += reason.samples
+                samples[self._names[reason.index]][place] += reason.samples
         return int(count)
 
-    def close(self) -> None:
+    def __exit__(self, *exception: object) -> None:
         self._ask("Disable")
-        self._read()

@@ -11,7 +11,7 @@ import os
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from workbench.errors import ArgumentError
 from workbench.process.child import ChildDied
@@ -29,12 +29,13 @@ from workbench.runtime.timing.stopwatch import StopwatchSetup
 if TYPE_CHECKING:
     from workbench.runtime.arguments.host_copies import Bytes
 
-IDLE_SECONDS = 60.0
 _this_thread = threading.local()
 
 
 class Bench:
     """The parent's handle on the bench. Use it inside `reserved()`. Its methods raise LaunchFailure."""
+
+    service, idle_seconds = "workbench.runtime.timing.bench_main:BenchService", 60.0
 
     def __init__(self, gpu: devices.Device) -> None:
         self._gpu = gpu
@@ -43,7 +44,7 @@ class Bench:
         self._start()
 
     def _start(self) -> None:
-        self._worker = Worker(self._gpu.uuid, "workbench.runtime.timing.bench_main:BenchService")
+        self._worker = Worker(self._gpu.uuid, self.service)
         self._held: object = None  # identifies the arrays that it has copies of
         self._is_empty = True
 
@@ -67,7 +68,7 @@ class Bench:
                         self.clear()
                 if self._worker.stopped:
                     self._start()
-                self._retirement = threading.Timer(IDLE_SECONDS, self._retire)
+                self._retirement = threading.Timer(self.idle_seconds, self._retire)
                 self._retirement.daemon = True
                 self._retirement.start()
 
@@ -111,13 +112,16 @@ class Bench:
         self, image: Image, spec: LaunchSpec, timeout: float | None, setup: StopwatchSetup | None, quiet: bool = False
     ) -> None:
         """Launches once on the copies. `measure` can follow only if `setup` is given."""
-        changing = [variable.symbol for variable in image.variables if variable.space != "constant"]
-        self._worker.request("choose", spec.plain(), image.cubin, image.values(), changing, setup)
+        self._choose(image, spec, setup)
         try:
             request_run(self._worker, image, "once", (), timeout, quiet)
         except LaunchFailure:
             self.forget()
             raise
+
+    def _choose(self, image: Image, spec: LaunchSpec, setup: StopwatchSetup | None) -> None:
+        changing = [variable.symbol for variable in image.variables if variable.space != "constant"]
+        self._worker.request("choose", spec.plain(), image.cubin, image.values(), changing, setup)
 
     def read(self, region: int, into: Bytes) -> None:
         """Copies a region back from the bench, as the last run left it."""
@@ -142,7 +146,10 @@ class Bench:
 def exclusive_use(gpu: devices.Device) -> Iterator[None]:
     """Locks the GPU against this user's other timings, such as a cluster's workers, which would slow each other."""
     if getattr(_this_thread, "has_turn", False):  # it would wait for itself
-        raise ArgumentError("A function that is being timed cannot call time, check or tune. Give the launch itself.")
+        raise ArgumentError(
+            "A function that is being timed or profiled cannot call time, check, tune or profile. "
+            "Give the launch itself."
+        )
     path = os.path.join(tempfile.gettempdir(), f"kernel-workbench-{os.getuid()}-{gpu.uuid}.lock")
     descriptor = os.open(path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)
     try:
@@ -155,13 +162,18 @@ def exclusive_use(gpu: devices.Device) -> Iterator[None]:
         os.close(descriptor)
 
 
-_benches: dict[int, Bench] = {}
+B = TypeVar("B", bound=Bench)
+_benches: dict[tuple[type[Bench], int], Any] = {}
 _starting = threading.Lock()
 
 
 def bench(gpu: devices.Device) -> Bench:
     """The GPU's bench. The first call starts its process in the background."""
+    return bench_of_kind(Bench, gpu)
+
+
+def bench_of_kind(kind: type[B], gpu: devices.Device) -> B:
     with _starting:
-        if gpu.ordinal not in _benches:
-            _benches[gpu.ordinal] = Bench(gpu)
-        return _benches[gpu.ordinal]
+        if (kind, gpu.ordinal) not in _benches:
+            _benches[kind, gpu.ordinal] = kind(gpu)
+        return cast(B, _benches[kind, gpu.ordinal])

@@ -82,14 +82,31 @@ class MemorySnapshot:
             driver.call("cuMemcpyDtoDAsync", address, copy, size, 0)
 
 
-class Stopwatch:
+class CacheControl:
+    """Sets what the L2 cache holds."""
+
     def __init__(self, setup: StopwatchSetup, cleanup: ExitStack) -> None:
         module = LoadedModule(setup.cubin)
         cleanup.callback(module.unload)
-        self._mark, self._sweeper = module.function(sampling.MARK.decode()), module.function("workbench_sweep")
+        self.mark, self._sweeper = module.function(sampling.MARK.decode()), module.function("workbench_sweep")
         size = _FLUSH_SIZES * devices.attribute(driver.call("cuCtxGetDevice"), "L2_CACHE_SIZE")
         # The filler is only read, or the timed kernel would have to wait for dirty lines to be written back.
         self._filler = (driver.allocate(size, cleanup), size, False)
+
+    def fill(self, cached: Sequence[Sweep] | None) -> None:
+        """With None, the cache is flushed."""
+        for address, size, writes in [self._filler] if cached is None else warming(cached):
+            if size:
+                start = address - address % _SECTOR
+                sectors = -(-(address + size - start) // _SECTOR)
+                geometry = Geometry((-(-sectors // _THREADS), 1, 1), (_THREADS, 1, 1))
+                self._sweeper.launch(geometry, (0, 8, 16), struct.pack("<QQI", start, sectors, writes), 0)
+
+
+class Stopwatch:
+    def __init__(self, setup: StopwatchSetup, cleanup: ExitStack) -> None:
+        self._cache = CacheControl(setup, cleanup)
+        self._mark = self._cache.mark
         self._trace = cleanup.enter_context(Trace(Cupti(setup.cupti)))
         self._tick = self._calibrate()
 
@@ -106,13 +123,6 @@ class Stopwatch:
             time.sleep(_CALIBRATION_SECONDS)
         return sampling.nanoseconds_per_tick(ticks, nanoseconds)
 
-    def _sweep(self, address: int, size: int, writes: bool) -> None:
-        if size:
-            start = address - address % _SECTOR
-            sectors = -(-(address + size - start) // _SECTOR)
-            geometry = Geometry((-(-sectors // _THREADS), 1, 1), (_THREADS, 1, 1))
-            self._sweeper.launch(geometry, (0, 8, 16), struct.pack("<QQI", start, sectors, writes), 0)
-
     def measure(
         self,
         run: Callable[[], object],
@@ -121,13 +131,11 @@ class Stopwatch:
         policy: sampling.Policy,
     ) -> sampling.Samples:
         """`cached` is what the L2 cache holds when each repeat starts. With None, the cache is flushed."""
-        sweeps = [self._filler] if cached is None else warming(cached)
 
         def repeat(times: int) -> list[float]:
             for _ in range(times):
                 restore()
-                for sweep in sweeps:
-                    self._sweep(*sweep)
+                self._cache.fill(cached)
                 self._mark.launch(_ONE_THREAD, (), b"", 0)
                 # The work may use any stream. Also, a kernel that is queued behind another measures 0.5 µs longer.
                 driver.check("cuCtxSynchronize")

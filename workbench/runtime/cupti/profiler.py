@@ -1,0 +1,128 @@
+"""Measures kernels in this process with all three of CUPTI's profilers, which have to take turns."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from workbench.common.wording import guess
+from workbench.runtime.cupti.activity import Activity, Trace
+from workbench.runtime.cupti.callbacks import around_launches
+from workbench.runtime.cupti.counters import Chip, read_counters, reading_counters
+from workbench.runtime.cupti.instruction_counts import InstructionCounter
+from workbench.runtime.cupti.library import Cupti
+from workbench.runtime.cupti.pc_sampling import ByInstruction, Sampler, period_for
+from workbench.runtime.gpu import driver
+
+Call = Callable[[], object]
+_MOST_EXTRA_SAMPLES = 16  # times what a kernel needs, which it gets when a shorter one sets the period
+
+
+@dataclass
+class Measurements:
+    """Of one launch, under Nsight Compute's names."""
+
+    totals: dict[str, float] = field(default_factory=dict)
+    samples: ByInstruction = field(default_factory=dict)
+    counts: ByInstruction = field(default_factory=dict)
+
+
+class Traced(NamedTuple):
+    launches: list[Activity]  # in the order that they started
+    cubins: dict[str, bytes]  # by symbol. A kernel that only a graph launches has none.
+
+
+class Choice(NamedTuple):
+    """One launch of a kernel."""
+
+    earlier: int  # how many launches of that kernel the call makes before it
+    nanoseconds: int
+
+
+class Profiler:
+    def __init__(self, cupti: Cupti) -> None:
+        self._cupti = cupti
+
+    @functools.cached_property
+    def _chip(self) -> Chip:
+        return Chip.current(self._cupti)
+
+    @functools.cached_property
+    def _counter(self) -> InstructionCounter:
+        return InstructionCounter(self._chip)
+
+    def unknown(self, names: Sequence[str]) -> dict[str, str]:
+        """The metrics that this GPU lacks, each with a sentence that suggests another, or with none."""
+
+        def hint(name: str) -> str:
+            base, dot, suffix = name.partition(".")
+            if not (forms := self._chip.forms(base)):
+                return guess(base, self._chip.bases).replace("?", f"{dot}{suffix}?")
+            example = f"{base}.sum" if f"{base}.sum" in forms else forms[0]
+            return guess(name, forms) if dot else f" It needs a suffix, as in {example}."
+
+        return {name: hint(name) for name in names if not self._chip.has(name)}
+
+    def read(self, prepare: Call, launch: Call, names: Sequence[str], counts: bool) -> Measurements:
+        """The counters of the one kernel that `launch` starts. `prepare` comes before each of its runs."""
+        measured = Measurements(read_counters(self._chip, list(filter(self._chip.has, names)), prepare, launch))
+        if counts:
+            prepare()
+            with self._counter.counting() as measured.counts:
+                launch()
+        return measured
+
+    def sample(self, prepare: Call, launch: Call, nanoseconds: float) -> ByInstruction:
+        prepare()
+        with Sampler(self._cupti, period_for(nanoseconds)) as sampler, sampler.sampling() as samples:
+            launch()
+        return dict(samples)
+
+    def trace(self, call: Call) -> Traced:
+        """Makes the call once."""
+        # The callbacks come first: if another profiler has them, the trace would take its records away.
+        with around_launches(self._cupti, lambda _: contextlib.nullcontext()) as cubins, Trace(self._cupti) as trace:
+            call()
+            launches = [each for each in trace.take() if each.kernel]
+        return Traced(sorted(launches, key=lambda each: each.start), cubins)
+
+    def measure(
+        self, call: Call, chosen: Mapping[str, Choice], names: Sequence[str], counts: bool
+    ) -> dict[str, Measurements]:
+        """Makes the call twice, and a third time for `counts`. A kernel that it no longer launches has no totals."""
+        measured = {symbol: Measurements() for symbol in chosen}
+        known, lengths = list(filter(self._chip.has, names)), [each.nanoseconds for each in chosen.values()]
+
+        def run(part: str, measuring: Callable[[], contextlib.AbstractContextManager[Any]]) -> None:
+            seen = Counter[str]()
+
+            @contextlib.contextmanager
+            def into(symbol: str) -> Iterator[None]:
+                with measuring() as values:
+                    yield
+                setattr(measured[symbol], part, dict(values))
+
+            def around(symbol: str) -> contextlib.AbstractContextManager[None] | None:
+                seen[symbol] += 1
+                return into(symbol) if symbol in chosen and seen[symbol] == chosen[symbol].earlier + 1 else None
+
+            with around_launches(self._cupti, around):
+                call()
+                driver.check("cuCtxSynchronize")
+
+        with Sampler(self._cupti, period_for(max(min(lengths), max(lengths) / _MOST_EXTRA_SAMPLES))) as sampler:
+            run("samples", sampler.sampling)
+        run("totals", lambda: reading_counters(self._chip, known))
+        if counts:
+            run("counts", self._counter.counting)
+        return measured
+
+
+@functools.cache
+def profiler(path: str, ordinal: int) -> Profiler:
+    """This process's, for the GPU whose context is current."""
+    return Profiler(Cupti(path))
