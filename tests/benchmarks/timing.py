@@ -10,7 +10,7 @@ import numpy as np
 import workbench
 from tests.benchmarks.harness import Row, duration, timed
 from workbench.api.environment import current_toolchain
-from workbench.features.profiling.nsight import Session
+from workbench.features.profiling.collectors.nsight import Session
 from workbench.formats.reports.ncu_report import DURATION, read_report
 from workbench.process.tools import run_tool
 from workbench.runtime.gpu import driver

@@ -6,7 +6,7 @@ import pytest
 import workbench
 from tests.features.profiling.samples import RMS_NORM, SOURCE, TENSOR
 from workbench.engine.toolkit.toolchain import Toolchain
-from workbench.features.profiling import cupti_collector
+from workbench.features.profiling.collectors import cupti_collector
 
 pytestmark = pytest.mark.gpu
 HOST = """

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from tests.features.profiling.samples import START, report
 from workbench import ArgumentError, FormatError
-from workbench.features.profiling import nsight
+from workbench.features.profiling.collectors import nsight
 from workbench.features.profiling.figures import roofline_counters
 from workbench.features.profiling.plan import plan_for
 from workbench.formats.arch import Arch

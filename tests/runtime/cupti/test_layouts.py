@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from workbench.features.profiling.cupti_results import OF_THE_LAUNCH
+from workbench.features.profiling.collectors.cupti_results import OF_THE_LAUNCH
 from workbench.features.profiling.plan import plan_for
 from workbench.formats.arch import Arch
 from workbench.runtime.cupti import activity, callbacks, instruction_counts, library, pc_sampling

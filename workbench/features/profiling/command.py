@@ -16,8 +16,8 @@ from workbench.common.notices import notify
 from workbench.errors import ArgumentError, Error, NoDeviceError, ToolNotFoundError
 from workbench.features.advice.choosing import Names, choose_kernels
 from workbench.features.advice.running import findings_for
-from workbench.features.profiling import cupti_collector, nsight_collector
-from workbench.features.profiling.collection import Collected, CountersForbidden, NeedsNsight, Target
+from workbench.features.profiling.collectors import cupti_collector, nsight_collector
+from workbench.features.profiling.collectors.collection import Collected, CountersForbidden, NeedsNsight, Target
 from workbench.features.profiling.counting import count_launch
 from workbench.features.profiling.kernel_profile import KernelProfile, RankedFinding, figures_of, profile_of
 from workbench.features.profiling.launched import code_of

@@ -14,8 +14,8 @@ from workbench.api.launches.launch import Launch
 from workbench.config import settings
 from workbench.errors import ArgumentError, ToolNotFoundError
 from workbench.features.advice.choosing import Names, split_names
-from workbench.features.profiling import cupti_collector
-from workbench.features.profiling.collection import Collected, CountersForbidden, NeedsNsight
+from workbench.features.profiling.collectors import cupti_collector
+from workbench.features.profiling.collectors.collection import Collected, CountersForbidden, NeedsNsight
 from workbench.features.profiling.command import profile_of_collected
 from workbench.features.profiling.launched import LaunchedKernel, launched_in
 from workbench.features.profiling.plan import HOTTEST, plan_for

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from workbench.api.handles.display import display_of
 from workbench.api.launches.call import Call
 from workbench.errors import ArgumentError, Error
-from workbench.features.profiling.collection import Target
+from workbench.features.profiling.collectors.collection import Target
 from workbench.features.profiling.command import profile
 from workbench.formats.kernels import KernelInfo
 from workbench.runtime.executors.choosing import gpu_for

@@ -11,7 +11,7 @@ from pathlib import Path
 from workbench.analysis.kernel_names import name_of
 from workbench.common.wording import guess
 from workbench.errors import Error, UnknownNameError
-from workbench.features.profiling.collection import CountersForbidden, KernelTime
+from workbench.features.profiling.collectors.collection import CountersForbidden, KernelTime
 from workbench.formats.reports.ncu_report import DURATION, read_report
 from workbench.process.tools import run_tool
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from workbench.api.launches import diagnosis
 from workbench.api.launches.call import Call
 from workbench.errors import ArgumentError, Error, UnknownNameError
-from workbench.features.profiling.collection import Collected, CountersForbidden, NeedsNsight, Target
-from workbench.features.profiling.cupti_results import OF_THE_LAUNCH, result_of
+from workbench.features.profiling.collectors.collection import Collected, CountersForbidden, NeedsNsight, Target
+from workbench.features.profiling.collectors.cupti_results import OF_THE_LAUNCH, result_of
 from workbench.features.profiling.launched import LaunchedKernel, launched_in, longest_of
 from workbench.features.profiling.plan import HOTTEST, Plan
 from workbench.features.timing.command import stopwatch_setup

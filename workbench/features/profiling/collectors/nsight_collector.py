@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from workbench.analysis.kernel_names import name_of
-from workbench.features.profiling import nsight
-from workbench.features.profiling.collection import Collected, KernelTime, Target
-from workbench.features.profiling.nsight import Runner, Session
+from workbench.features.profiling.collectors import nsight
+from workbench.features.profiling.collectors.collection import Collected, KernelTime, Target
+from workbench.features.profiling.collectors.nsight import Runner, Session
 from workbench.features.profiling.plan import HOTTEST, Plan
 from workbench.formats.reports.ncu_report import DURATION, Result, read_report
 from workbench.process.scratch import ScratchFolder

@@ -1,0 +1,1 @@
+"""Where a profile's counters come from: CUPTI, or Nsight Compute."""
