@@ -11,6 +11,7 @@ import re, sys, pytest, workbench
 from tests.features.profiling.samples import SOURCE
 def shown(profile):
     print(profile)
+    assert "could not place" not in repr(profile)
     assert profile.problem is None and profile._repr_html_() and __import__("json").dumps(profile.to_json())
     return profile
 """

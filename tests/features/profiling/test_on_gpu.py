@@ -55,7 +55,7 @@ def matrices(count, n):
 def shown(profile):
     """For a failure's report."""
     print(profile, [kernel.counters for kernel in profile.kernels], sep="\n")
-    assert profile.problem is None
+    assert profile.problem is None and "could not place" not in repr(profile)
     return profile
 
 

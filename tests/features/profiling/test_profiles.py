@@ -21,7 +21,8 @@ from workbench.api.launches.launch import call_of
 from workbench.engine.toolkit.toolchain import Toolchain
 from workbench.features.advice.kernel_code import KernelCode
 from workbench.features.inspector.answers import Answers
-from workbench.features.profiling.collectors import cupti_collector, roofline
+from workbench.features.profiling import roofline
+from workbench.features.profiling.collectors import cupti_collector
 from workbench.features.profiling.collectors.collection import NeedsNsight
 from workbench.features.profiling.command import Target, profile
 from workbench.features.profiling.figures import Roofline, Work, without_constant_loads

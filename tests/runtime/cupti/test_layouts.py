@@ -11,7 +11,7 @@ from workbench.features.profiling.collectors.cupti_results import OF_THE_LAUNCH
 from workbench.features.profiling.plan import plan_for
 from workbench.formats.arch import Arch
 from workbench.runtime.cupti import activity, callbacks, instruction_counts, library, pc_sampling
-from workbench.runtime.cupti.counters import Chip
+from workbench.runtime.cupti.counters import Chip, Model
 from workbench.runtime.cupti.profiler import Profiler
 
 pytestmark = pytest.mark.skipif(not library.locate(13), reason="needs CUPTI")
@@ -70,7 +70,7 @@ def test_structs_are_laid_out_as_the_headers_say(toolchain):
 
 
 def chip(name):
-    return Chip(library.Cupti(library.locate(13)), name)
+    return Chip(library.Cupti(library.locate(13)), Model(name))
 
 
 @pytest.mark.gpu

@@ -32,6 +32,7 @@ from workbench.formats.reports.ncu_report import Result
 from workbench.runtime.executors.choosing import would_use_cpu
 from workbench.views.progress import Progress
 
+_SAMPLED = 20e-6  # a kernel that takes this many seconds is sure to be sampled
 _CPU_SECONDS = 10.0  # a launch that was sized for a GPU can take the CPU hours
 
 
@@ -173,7 +174,9 @@ def _kernel_profiles(
             )
         else:
             kernel, stalls.setdefault(code, {})[result.symbol] = profile_of(result, plan, code)
-        if sum(kernel.stalls.values()) < FEW_SAMPLES:
+        if (code and kernel.stalls and not kernel.stalled_lines) or (not kernel.stalls and kernel.seconds > _SAMPLED):
+            notes.append(f"The profiler could not place the stall samples of {kernel.name[:200]}.")
+        elif sum(kernel.stalls.values()) < FEW_SAMPLES:
             notes.append(too_brief(kernel.name[:200]))
         kernels.append(kernel)
     given = {name for each in results[:1] for name in (*each.totals, *each.texts)}

@@ -81,10 +81,12 @@ def profile_call(
             try:
                 with progress.part("collecting counters"), cupti_collector.explained():
                     cupti_collector.check_metrics(measuring.unknown(cupti_collector.beyond_the_launch(plan)))
-                    measure = functools.partial(measuring.measure, function)
+                    measure = functools.partial(measuring.measure_call, function)
                     collected = cupti_collector.measured_kernels(launched, chosen, plan, gpu, measure)
             except CountersForbidden as error:
                 collected = Collected((), (), (), launched, str(error))
+            finally:
+                measuring.detach()  # or it would slow every later launch
     except NeedsNsight as reason:
         raise ToolNotFoundError(
             f"{reason}, and Nsight Compute cannot profile a call in this process. Run `workbench doctor`."

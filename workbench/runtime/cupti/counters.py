@@ -7,8 +7,10 @@ import ctypes
 import math
 from collections.abc import Callable, Iterator, Sequence
 from ctypes import c_char_p, c_int, c_uint8, c_uint16, c_uint32
+from dataclasses import dataclass, field
 from typing import Any
 
+from workbench.common.recent import Recent
 from workbench.runtime.cupti.library import Cupti, CuptiError, strings
 from workbench.runtime.gpu import driver
 
@@ -22,13 +24,31 @@ def is_supported(cupti: Cupti) -> bool:
     return hasattr(cupti.raw, "cuptiRangeProfilerEnable")
 
 
-class Chip:
-    """The metrics that a model of GPU has, and how they are read. It needs no GPU."""
+@dataclass(frozen=True)
+class Model:
+    """A model of GPU. It has the passes that have been planned for it, which outlast CUPTI's own objects."""
 
-    def __init__(self, cupti: Cupti, name: str, availability: ctypes.Array[ctypes.c_char] | None = None) -> None:
-        self.cupti, self.name, self._availability = cupti, name, availability
+    name: str
+    availability: ctypes.Array[ctypes.c_char] | None = None  # which of its counters this context may read
+    configurations: Recent[ctypes.Array[ctypes.c_char]] = field(default_factory=lambda: Recent(32))
+
+
+def model_of_gpu(cupti: Cupti) -> Model:
+    """That of the current context."""
+    device, context = int(driver.call("cuCtxGetDevice")), driver.current_context()
+    name = cupti.request("cuptiDeviceGetChipName", device=device, name=c_char_p()).name
+    size = cupti.request("cuptiProfilerGetCounterAvailability", context=context, size=0, image=0).size
+    image = ctypes.create_string_buffer(size)
+    cupti.request("cuptiProfilerGetCounterAvailability", context=context, size=size, image=image)
+    return Model(name.decode(), image)
+
+
+class Chip:
+    """The metrics that a model of GPU has, and how they are read."""
+
+    def __init__(self, cupti: Cupti, model: Model) -> None:
+        self.cupti, self.name, self._model = cupti, model.name, model
         self._forms: dict[str, list[str]] = {}
-        self._configurations: dict[tuple[str, ...], ctypes.Array[ctypes.c_char]] = {}
         self._host = self._new_host()
         self._kinds = {
             base: kind
@@ -37,19 +57,11 @@ class Chip:
             for base in _names_at(listed.names, listed.count)
         }
 
-    @classmethod
-    def current(cls, cupti: Cupti) -> Chip:
-        """That of the current context's GPU."""
-        cupti.request("cuptiProfilerInitialize")
-        device, context = int(driver.call("cuCtxGetDevice")), driver.current_context()
-        name = cupti.request("cuptiDeviceGetChipName", device=device, name=c_char_p()).name
-        size = cupti.request("cuptiProfilerGetCounterAvailability", context=context, size=0, image=0).size
-        image = ctypes.create_string_buffer(size)
-        cupti.request("cuptiProfilerGetCounterAvailability", context=context, size=size, image=image)
-        return cls(cupti, name.decode(), image)
+    def close(self) -> None:
+        self._ask("Deinitialize")
 
     def _new_host(self) -> int:
-        fields = {"chip": c_char_p(self.name.encode()), "availability": self._availability or 0, "host": 0}
+        fields = {"chip": c_char_p(self.name.encode()), "availability": self._model.availability or 0, "host": 0}
         return int(self.cupti.request("cuptiProfilerHostInitialize", kind=c_int(0), **fields).host)
 
     def _ask(self, function: str, host: int = 0, /, **fields: Any) -> Any:
@@ -73,7 +85,7 @@ class Chip:
 
     def configuration(self, names: Sequence[str]) -> ctypes.Array[ctypes.c_char]:
         """Says which counters each pass reads."""
-        if (key := tuple(names)) not in self._configurations:
+        if (image := self._model.configurations.get(key := tuple(names))) is None:
             host = self._new_host()  # a host keeps every metric that it is given
             try:
                 self._ask("ConfigAddMetrics", host, names=strings(names), count=len(names))
@@ -81,8 +93,8 @@ class Chip:
                 self._ask("GetConfigImage", host, size=len(image), image=image)
             finally:
                 self._ask("Deinitialize", host)
-            self._configurations[key] = image
-        return self._configurations[key]
+            self._model.configurations.keep(key, image)
+        return image
 
     def evaluate(self, data: ctypes.Array[ctypes.c_char], names: Sequence[str]) -> dict[str, float]:
         """A metric with no value, such as a ratio of two zeros, is left out."""

@@ -68,10 +68,7 @@ def period_for(nanoseconds: float) -> int:
 
 
 class Sampler(contextlib.AbstractContextManager["Sampler"]):
-    """While it is open, nothing else can read the GPU's counters.
-
-    CUPTI cannot place the samples of a module whose counters were read before it was first sampled.
-    """
+    """While it is open, nothing else can read the GPU's counters."""
 
     def __init__(self, cupti: Cupti, period: int) -> None:
         self._cupti, self._context = cupti, driver.current_context()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 from workbench.common.wording import guess
 from workbench.runtime.cupti.activity import Activity, Trace
 from workbench.runtime.cupti.callbacks import around_launches
-from workbench.runtime.cupti.counters import Chip, read_counters, reading_counters
+from workbench.runtime.cupti.counters import Chip, Model, model_of_gpu, read_counters, reading_counters
 from workbench.runtime.cupti.instruction_counts import InstructionCounter
 from workbench.runtime.cupti.library import Cupti
 from workbench.runtime.cupti.pc_sampling import ByInstruction, Sampler, period_for
@@ -46,10 +47,13 @@ class Choice(NamedTuple):
 class Profiler:
     def __init__(self, cupti: Cupti) -> None:
         self._cupti = cupti
+        self._model: Model | None = None
 
     @functools.cached_property
     def _chip(self) -> Chip:
-        return Chip.current(self._cupti)
+        self._cupti.request("cuptiProfilerInitialize")
+        self._model = self._model or model_of_gpu(self._cupti)
+        return Chip(self._cupti, self._model)
 
     @functools.cached_property
     def _counter(self) -> InstructionCounter:
@@ -67,20 +71,34 @@ class Profiler:
 
         return {name: hint(name) for name in names if not self._chip.has(name)}
 
-    def read(self, prepare: Call, launch: Call, names: Sequence[str], counts: bool) -> Measurements:
-        """The counters of the one kernel that `launch` starts. `prepare` comes before each of its runs."""
-        measured = Measurements(read_counters(self._chip, list(filter(self._chip.has, names)), prepare, launch))
+    def detach(self) -> None:
+        """CUPTI forgets the process, until it is next used.
+
+        The sampler needs that first. It learns of a module only at the module's first launch since CUPTI attached, and
+        may take its addresses for those of one that was unloaded.
+        """
+        driver.check("cuCtxSynchronize")
+        if chip := vars(self).pop("_chip", None):
+            chip.close()
+        self._cupti.check("cuptiFinalize")
+
+    def measure_kernel(self, prepare: Call, launch: Call, names: Sequence[str], counts: bool) -> Measurements:
+        """`launch` runs one kernel to its end, and `prepare` comes before each of its runs."""
+        prepare()
+        started = time.perf_counter_ns()
+        launch()
+        period = period_for(time.perf_counter_ns() - started)
+        prepare()
+        self.detach()
+        with Sampler(self._cupti, period) as sampler, sampler.sampling() as samples:
+            launch()
+        totals = read_counters(self._chip, list(filter(self._chip.has, names)), prepare, launch)
+        measured = Measurements(totals, dict(samples))
         if counts:
             prepare()
             with self._counter.counting() as measured.counts:
                 launch()
         return measured
-
-    def sample(self, prepare: Call, launch: Call, nanoseconds: float) -> ByInstruction:
-        prepare()
-        with Sampler(self._cupti, period_for(nanoseconds)) as sampler, sampler.sampling() as samples:
-            launch()
-        return dict(samples)
 
     def trace(self, call: Call) -> Traced:
         """Makes the call once."""
@@ -90,12 +108,12 @@ class Profiler:
             launches = [each for each in trace.take() if each.kernel]
         return Traced(sorted(launches, key=lambda each: each.start), cubins)
 
-    def measure(
+    def measure_call(
         self, call: Call, chosen: Mapping[str, Choice], names: Sequence[str], counts: bool
     ) -> dict[str, Measurements]:
         """Makes the call twice, and a third time for `counts`. A kernel that it no longer launches has no totals."""
         measured = {symbol: Measurements() for symbol in chosen}
-        known, lengths = list(filter(self._chip.has, names)), [each.nanoseconds for each in chosen.values()]
+        lengths = [each.nanoseconds for each in chosen.values()]
 
         def run(part: str, measuring: Callable[[], contextlib.AbstractContextManager[Any]]) -> None:
             seen = Counter[str]()
@@ -114,8 +132,10 @@ class Profiler:
                 call()
                 driver.check("cuCtxSynchronize")
 
+        self.detach()
         with Sampler(self._cupti, period_for(max(min(lengths), max(lengths) / _MOST_EXTRA_SAMPLES))) as sampler:
             run("samples", sampler.sampling)
+        known = list(filter(self._chip.has, names))
         run("totals", lambda: reading_counters(self._chip, known))
         if counts:
             run("counts", self._counter.counting)

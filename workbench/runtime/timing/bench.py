@@ -112,16 +112,13 @@ class Bench:
         self, image: Image, spec: LaunchSpec, timeout: float | None, setup: StopwatchSetup | None, quiet: bool = False
     ) -> None:
         """Launches once on the copies. `measure` can follow only if `setup` is given."""
-        self._choose(image, spec, setup)
+        changing = [variable.symbol for variable in image.variables if variable.space != "constant"]
+        self._worker.request("choose", spec.plain(), image.cubin, image.values(), changing, setup)
         try:
             request_run(self._worker, image, "once", (), timeout, quiet)
         except LaunchFailure:
             self.forget()
             raise
-
-    def _choose(self, image: Image, spec: LaunchSpec, setup: StopwatchSetup | None) -> None:
-        changing = [variable.symbol for variable in image.variables if variable.space != "constant"]
-        self._worker.request("choose", spec.plain(), image.cubin, image.values(), changing, setup)
 
     def read(self, region: int, into: Bytes) -> None:
         """Copies a region back from the bench, as the last run left it."""

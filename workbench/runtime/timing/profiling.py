@@ -5,12 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from workbench.formats.reports.ncu_report import DURATION
 from workbench.runtime.cupti.library import CuptiError
-from workbench.runtime.cupti.profiler import Measurements
 from workbench.runtime.executors.worker_runs import request_run
 from workbench.runtime.model.image import Image
-from workbench.runtime.model.spec import LaunchSpec
 from workbench.runtime.timing.bench import Bench
 from workbench.runtime.timing.stopwatch import StopwatchSetup
 
@@ -31,11 +28,3 @@ class ProfilingBench(Bench):
         except CuptiError:
             self._worker.stop()  # CUPTI may be left in the middle of a measurement
             raise
-
-    def measure_kernel(
-        self, image: Image, spec: LaunchSpec, names: Sequence[str], counts: bool, timeout: float | None
-    ) -> Measurements:
-        measured: Measurements = self.ask(image, "read_kernel", names, counts, timeout=timeout)
-        self._choose(image, spec, None)  # the sampler needs a module whose counters have not been read
-        measured.samples = self.ask(image, "sample_kernel", measured.totals.get(DURATION, 0), timeout=timeout)
-        return measured

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from workbench.runtime.cupti.library import Cupti
-from workbench.runtime.cupti.pc_sampling import ByInstruction
 from workbench.runtime.cupti.profiler import Choice, Measurements, Profiler, Traced
 from workbench.runtime.gpu import driver
 from workbench.runtime.output import flush_c_streams
@@ -40,13 +39,9 @@ class ProfilingService(BenchService):
         self._restore()
         self._launch_and_wait()
 
-    def read_kernel(self, names: Sequence[str], counts: bool) -> Measurements:
+    def measure_kernel(self, names: Sequence[str], counts: bool) -> Measurements:
         assert self._profiler
-        return self._profiler.read(self._prepare, self._launch_and_wait, names, counts)
-
-    def sample_kernel(self, nanoseconds: float) -> ByInstruction:
-        assert self._profiler
-        return self._profiler.sample(self._prepare, self._launch_and_wait, nanoseconds)
+        return self._profiler.measure_kernel(self._prepare, self._launch_and_wait, names, counts)
 
     def trace_function(self) -> Traced:
         assert self._profiler
@@ -56,4 +51,4 @@ class ProfilingService(BenchService):
         self, chosen: Mapping[str, Choice], names: Sequence[str], counts: bool
     ) -> dict[str, Measurements]:
         assert self._profiler
-        return self._profiler.measure(self._call, chosen, names, counts)
+        return self._profiler.measure_call(self._call, chosen, names, counts)

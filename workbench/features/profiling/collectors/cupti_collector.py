@@ -74,7 +74,7 @@ def collect(target: Target, plan: Plan, named: Sequence[str], timeout: float | N
                     gpu,
                     lambda *what: worker.ask(image, "measure_function", *what, timeout=timeout),
                 )
-            measured = worker.measure_kernel(image, launch.spec, plan.counters.kernel, _counts(plan), timeout)
+            measured = worker.ask(image, "measure_kernel", plan.counters.kernel, _counts(plan), timeout=timeout)
     kernel, geometry = target.launch
     result = result_of(kernel.symbol, geometry, target.code.demand(kernel.symbol), measured, gpu)
     if not result.totals.get(DURATION):
