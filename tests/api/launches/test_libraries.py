@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import workbench
+from workbench.runtime.gpu import devices
 
 pytestmark = pytest.mark.gpu
 cupy = pytest.importorskip("cupy")
@@ -194,6 +195,37 @@ def test_the_shortcut_still_checks(module, gpu_executor, library):
         with pytest.raises(workbench.ArgumentError, match=message):
             launch(*values)
     assert x.tolist() == [2] * 4 + [0] * 4
+
+
+TILES = """#include <cuda.h>
+__global__ void copy_tile(const __grid_constant__ CUtensorMap map, float* out) {
+    __shared__ alignas(128) float tile[64];
+    __shared__ unsigned long long barrier;
+    unsigned to = __cvta_generic_to_shared(tile), at = __cvta_generic_to_shared(&barrier);
+    asm volatile("mbarrier.init.shared.b64 [%0], 1; fence.proxy.async;" :: "r"(at) : "memory");
+    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], 64;"
+                 "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%1], [%2, {0, 0}], [%0];"
+                 :: "r"(at), "r"(to), "l"(&map) : "memory");
+    for (unsigned done = 0, tries = 0; !done && tries < 1 << 20; tries++)
+        asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], 0; selp.b32 %0, 1, 0, p; }"
+                     : "=r"(done) : "r"(at) : "memory");
+    for (int i = 0; i < 16; i++) out[i] = tile[i];
+}"""
+
+
+@pytest.mark.parametrize("library", ["cupy", "torch"])
+def test_a_repeated_launch_follows_its_tensor_maps(library):
+    if devices.device().arch.number < 90:
+        pytest.skip("needs sm_90")
+    own = (lambda array: array) if library == "cupy" else (lambda array: torch.as_tensor(array, device="cuda"))
+    copy_tile, out = workbench.compile(TILES)["copy_tile"].direct[1, 1], own(cupy.zeros(16, "float32"))
+    table = own(cupy.arange(1024, dtype="float32").reshape(32, 32))
+    for view, box in [(table, (2, 8)), (table[4:], (2, 8)), (table, (4, 4)), (table[::2], (4, 4))] * 2:
+        copy_tile(workbench.TensorMap(view, box), out)
+        assert out.tolist() == view[: box[0], : box[1]].reshape(-1).tolist()
+    assert copy_tile._fast_paths
+    with pytest.raises(workbench.ArgumentError, match="multiple of 16 bytes"):
+        workbench.TensorMap(table[:, 1:], (2, 8))
 
 
 def test_bound_launch_follows_a_tensor_that_moves(module, executor):

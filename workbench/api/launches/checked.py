@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from workbench.analysis.cpu_findings import Describer
-from workbench.analysis.findings import Finding, Source
+from workbench.analysis.findings import Finding
 from workbench.analysis.memory import spans_of
+from workbench.api.code.compiled import Compiled
 from workbench.formats.binaries.cubin import Dim3
 from workbench.interpreter import outcome
 from workbench.interpreter.positions import Positions
@@ -27,7 +28,7 @@ class CheckedLaunch:
     checks: Sequence[Check]
     waits: Sequence[Wait]
     positions: Positions
-    source: Source
+    compiled: Compiled
     ptx_path: str | None  # if the user wrote the PTX
 
     def fault(self, report: TwinReport) -> Finding:
@@ -41,7 +42,7 @@ class CheckedLaunch:
 
     def where_waiting(self) -> list[Finding]:
         """For a launch that was stopped: the lines that its threads were going round, or were held at."""
-        describer = Describer(self.source, ptx_paths=[self.ptx_path])
+        describer = Describer(self.compiled.source, ptx_paths=[self.ptx_path])
         places = {
             describer.locate(outcome.Place(0, line, self.positions.frames(line), (0, 0, 0), (0, 0, 0))): is_loop
             for is_loop, line in waiting(self.waits, self.launch.readings)
@@ -74,7 +75,7 @@ class CheckedLaunch:
         )
         place = outcome.Place(0, ptx_line, self.positions.frames(ptx_line), thread, block)
         found = outcome.Access(access.kind, space, size, address, None if nulls else nearest)  # type: ignore[arg-type]
-        describer = Describer(self.source, spans, nulls, [self.ptx_path])
+        describer = Describer(self.compiled.source, spans, nulls, [self.ptx_path])
         return describer.finding(outcome.Finding("out_of_bounds", "", place, found))
 
     def _nearest(self, array: Array, report: TwinReport) -> outcome.Nearest:

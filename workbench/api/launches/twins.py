@@ -60,9 +60,7 @@ def checked_launch(compiled: Compiled, launch: PreparedLaunch) -> CheckedLaunch 
     own = replace(launch, image=twin.image, spec=launch.spec._replace(image=twin.image.number, bounds=bounds))
     parameters = {each.offset: each.name or "a pointer" for each in kernel.parameters}
     names = [each.name if each else parameters[offset] for offset, each in pointers.items()]
-    return CheckedLaunch(
-        own, names, twin.checks, twin.waits, twin.positions, compiled.source, launch.image.ptx()[0].path
-    )
+    return CheckedLaunch(own, names, twin.checks, twin.waits, twin.positions, compiled, launch.image.ptx()[0].path)
 
 
 def _pointers(launch: PreparedLaunch) -> dict[int, Reference | None]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import threading
 from collections.abc import Callable, Iterator
 
@@ -10,7 +11,6 @@ from workbench.api.code.compiled import Compiled
 from workbench.engine import drafts
 from workbench.engine.compilers import nvrtc
 from workbench.engine.source.values import Request
-from workbench.engine.toolkit import pool
 from workbench.engine.toolkit.toolchain import Toolchain
 from workbench.errors import Error
 from workbench.formats.arch import Arch
@@ -24,7 +24,7 @@ def beside_build(request: Request, toolchain: Toolchain) -> Iterator[None]:
     def start(arch: Arch, ptx: Callable[[], str]) -> None:
         threading.Thread(target=_assemble, args=(ptx, request, arch, toolchain), daemon=True).start()
 
-    is_wanted = schedule.likely_twins(request.source) and not drafts.current() and pool.capacity() > 1
+    is_wanted = schedule.likely_twins(request.source) and not drafts.current() and len(os.sched_getaffinity(0)) > 1
     token = nvrtc.wants_ptx_early.set(start if is_wanted and not request.links else None)
     try:
         yield

@@ -12,7 +12,7 @@ import struct
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn, cast
 
 import numpy as np
 
@@ -48,19 +48,31 @@ class _Part(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class QuickPacker:
-    numbers: Callable[[Sequence[Any]], tuple[Any, ...]]  # the values, with each array replaced by its address
     layout: struct.Struct
-    fill: Callable[[Any, Sequence[Any]], None]  # packs the values into a buffer, in one call
     offsets: tuple[int, ...]
     pointers: tuple[int, ...]  # the indexes of the addresses
     has_tensor_maps: bool  # they hold this process's addresses
     stream: streams.StreamSource
+    _checks: str
+    _numbers: str
+    _scope: dict[str, Any]
+
+    def compile(self, template: str, **names: Any) -> Callable[[Sequence[Any]], Any]:
+        """Makes the function `run(values)` that the template defines, which can use these `names`.
+
+        In it, `{checks}` raises unless the values suit, and `{numbers}` lists them, with addresses for the arrays.
+        """
+        exec(_code(template.format(checks=self._checks, numbers=self._numbers)), scope := self._scope | names)
+        return cast("Callable[[Sequence[Any]], Any]", scope.pop("run"))  # or the two would be a cycle
+
+    def numbers(self) -> Callable[[Sequence[Any]], list[Any]]:
+        return self.compile("def run(values):\n    {checks}\n    return [{numbers}]")
 
 
 def quick_packer(kernel: object, values: Sequence[Any], device: int) -> QuickPacker | None:
     if not isinstance(kernel, KernelInfo) or len(values) != len(kernel.parameters):
         return None  # a host function, or a Slice, which fills two parameters
-    scope: dict[str, Any] = {"device": device, "encoded": functools.partial(_encoded, device, {})}
+    scope: dict[str, Any] = {"device": device, "decline": _decline, "encoded": functools.partial(_encoded, device, {})}
     codes, parts, end = "<", list[_Part](), 0
     for index, (parameter, value) in enumerate(zip(kernel.parameters, values, strict=True)):
         if (part := _part(f"v{index}", parameter, value, scope)) is None:
@@ -72,25 +84,25 @@ def quick_packer(kernel: object, values: Sequence[Any], device: int) -> QuickPac
         return None
     names = [f"v{index}" for index in range(len(parts))]
     conditions = [f"type({name}) is {name}_type" for name in names] + [c for part in parts for c in part.conditions]
-    scope["pack_into"] = (layout := struct.Struct(codes)).pack_into
-    exec(_functions(", ".join(names), " and ".join(conditions), ", ".join(part.expression for part in parts)), scope)
     return QuickPacker(
-        scope["numbers"],
-        layout,
-        scope["fill"],
+        struct.Struct(codes),
         tuple(parameter.offset for parameter in kernel.parameters),
         tuple(index for index, part in enumerate(parts) if part.library),
         any(isinstance(value, TensorMap) for value in values),
         (streams.cupy_stream if "cupy" in libraries else streams.torch_stream)(device),
+        f"{', '.join(names)}, = values; {' and '.join(conditions)} or decline()",
+        ", ".join(part.expression for part in parts),
+        scope,
     )
 
 
 @functools.lru_cache(maxsize=256)
-def _functions(names: str, condition: str, results: str) -> CodeType:
-    checks = f"{names}, = values\n if not ({condition}): raise ValueError"
-    source = f"def numbers(values):\n {checks}\n return {results},\n"
-    source += f"def fill(buffer, values):\n {checks}\n pack_into(buffer, 0, {results})"
+def _code(source: str) -> CodeType:
     return compile(source, "<quick packer>", "exec")
+
+
+def _decline() -> NoReturn:
+    raise ValueError
 
 
 def _part(name: str, parameter: Parameter, value: Any, scope: dict[str, Any]) -> _Part | None:
