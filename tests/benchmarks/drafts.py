@@ -115,22 +115,27 @@ def target(compare, figure):
 
 def kernel_rows(page):
     how = (BUILDS,) if driver.absence() else LAUNCHES
+
+    def level(name, *times):
+        """A guarded launch has its bounds checked."""
+        return target(at_most, 1.25 if "guarded" in name else 1.05)(name, *times)
+
     return [
-        *Edits(page, PLAIN, *how).rows("plain kernel", 41, target(at_most, 1.05), target(faster, 5)),
-        *([] if driver.absence() else bounds_rows(page)),
+        *Edits(page, PLAIN, *how).rows("plain kernel", 41, level, target(faster, 5)),
+        *([] if driver.absence() else unchecked_rows(page)),
         *Edits(page, CELLS["CUB"], *how).rows("CUB", 5, faster, target(faster, 20)),
         Row("an empty cell", duration(statistics.median(timed(page.run, "pass") for _ in range(41)))),
     ]
 
 
-def bounds_rows(page):
-    page.run("import workbench\nbefore, workbench.settings.check_bounds = workbench.settings.check_bounds, 'first'")
-    edits = Edits(page, PLAIN, *LAUNCHES)
+def unchecked_rows(page):
+    page.run("import workbench\nbefore, workbench.settings.check_bounds = workbench.settings.check_bounds, 'never'")
+    edits = Edits(page, PLAIN, {way: cell for way, cell in WAYS.items() if way != "direct"}, *LAUNCHES[1:])
     (direct, peer), (paused, paused_peer) = edits.medians(41), edits.medians(11, pause=1.0)
     page.run("workbench.settings.check_bounds = before")
     return [
-        at_most("plain kernel, with bounds checks, no pause", direct["guarded"], *peer, 1.25),
-        faster("plain kernel, with bounds checks, after a pause of 1 s", paused["guarded"], *paused_peer),
+        at_most("plain kernel, no bounds checks, no pause", direct["guarded"], *peer, 1.05),
+        faster("plain kernel, no bounds checks, after a pause of 1 s", paused["guarded"], *paused_peer, 5),
     ]
 
 

@@ -40,6 +40,7 @@ MASKS = {
     r"(?s)\n\n(Counted on the CPU instead, |The CPU could not count this launch instead\. ).*": "",
     # Times, checks and sweeps
     r"(?s)\A(Times? of [^\n]+) on [^\n]+, (with a \w+ L2 cache)\n.*": r"\1 \2 [measured]",
+    r"(?s)\A(\S+) takes [^\n]+ Timing its zones changes .*": r"Timeline of \1 [measured]",
     r"(?m)^  The largest error is .*$": "  [the largest error]",
     r"(?m)^(  \S+\[[\d, ]+\]) +is .*, +not .*$": r"\1 [is wrong]",
     r"(?s)\A(Tuning of [^\n]+)\n.*": r"\1 [measured]",
