@@ -73,7 +73,7 @@ def _toolkit_parts(toolchain: Toolchain, driver_release: int | None) -> Iterator
     for name, path in paths.items():
         yield Part(name, bool(path), str(path or install_hint(name, toolchain)))
     timer = cupti.locate(major := driver_release or toolchain.release[0])
-    yield Part("CUPTI", bool(timer), timer or f"Only timing needs it. {cupti_install_hint(major)}")
+    yield Part("CUPTI", bool(timer), timer or f"Timing and profiling need it. {cupti_install_hint(major)}")
     if toolchain.nvjitlink:
         yield from _linker_mismatch(toolchain)
 
