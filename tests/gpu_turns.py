@@ -1,4 +1,4 @@
-"""Under pytest-xdist, the tests that read the GPU's counters have it alone, since other work disturbs them."""
+"""Under pytest-xdist, the tests that read the GPU's counters or clocks have it alone, since other work disturbs them."""
 
 import fcntl
 from pathlib import Path
@@ -13,6 +13,7 @@ PROFILED = (
     "tests/features/profiling/test_on_gpu.py",
     "tests/features/profiling/test_calls.py",
     "tests/features/profiling/test_counts.py::test_nsight",
+    "tests/features/timeline/test_timeline.py::test_shares",
     "tests/api/programs/test_on_gpu.py::test_profile",
     *(f"tests/test_manual_examples.py::test_a_pages_examples[guarded-{page}.md]" for page in ("diffs", "profiling")),
 )

@@ -5,6 +5,7 @@ import re
 import sys
 from types import FunctionType, SimpleNamespace
 
+import numpy as np
 import pytest
 from IPython.core.error import UsageError
 
@@ -194,7 +195,8 @@ def test_an_inductor_kernel_that_has_run(triton, mine):
 
 
 @pytest.mark.gpu
-def test_a_numba_kernel_is_compared(mine):
+def test_a_numba_kernel_is_compared(mine, monkeypatch):
+    monkeypatch.setattr(np, "row_stack", np.vstack, raising=False)  # numba-cuda 0.30 needs it to import
     cuda = pytest.importorskip("numba.cuda")
 
     @cuda.jit("void(float32[::1])")

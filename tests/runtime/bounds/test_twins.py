@@ -40,6 +40,7 @@ KERNEL(variable) { table[I % 8 + n] = 1; }
 KERNEL(constant) { y[I] = weights[I % 4 + n]; }
 KERNEL(shared) { __shared__ float a[32], b[32]; a[threadIdx.x + n] = b[threadIdx.x] = 1; __syncthreads();
     y[I] = a[31 - threadIdx.x] + b[31 - threadIdx.x]; }
+KERNEL(reversed) { __shared__ float a[32]; a[threadIdx.x + n] = 1; __syncthreads(); y[I] = a[31 - threadIdx.x + n]; }
 KERNEL(dynamic) { extern __shared__ float s[]; s[threadIdx.x + n] = 1; __syncthreads(); y[I] = s[5]; }
 KERNEL(local) { float own[8] = {}; own[I % 8 + n] = 1; y[I] = own[I % 7]; }
 KERNEL(called) { put(y, I + n); }
@@ -68,6 +69,7 @@ FAULTS = {
     "vector": (0, 2),
     "variable": (0, 1),
     "shared": (0, 2),
+    "reversed": (0, 16),
     "dynamic": (0, 1),
     "local": (0, 1000),
     "called": (0, 5),

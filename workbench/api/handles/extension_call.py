@@ -14,3 +14,9 @@ class ExtensionCall:
 
     def __call__(self, /, *values: Any, **named: Any) -> Any:
         return self._run(self._way, values, named)
+
+
+def executor_of(call: ExtensionCall) -> str | None:
+    """None follows `settings.executor`."""
+    executor: str | None = call._way.executor
+    return executor

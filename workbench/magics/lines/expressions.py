@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from IPython.core.error import UsageError
 
-from workbench.api.handles.extension_call import ExtensionCall
+from workbench.api.handles.extension_call import ExtensionCall, executor_of
 from workbench.common.wording import guess
 from workbench.magics.parsing import MagicParser, split_words
 
@@ -163,10 +163,15 @@ def launch_or_value(expression: str, scope: Scope, refusal: UsageError | None = 
 
 
 def _only_launch(callee: Any, is_needed: bool, /, *values: Any, **named: Any) -> Any:
-    """A PyTorch extension's function is called, and gives its launch if it makes just one."""
+    """A PyTorch extension's function is called, and gives its launch if it makes just one.
+
+    The CPU measures one launch at a time, so there it has to.
+    """
+    from workbench.runtime.executors.choosing import would_use_cpu
+
     if len(launches := callee.launches(*values, **named)) == 1:
         return launches[0]
-    if is_needed:
+    if is_needed or would_use_cpu(executor_of(callee)):
         names = ", ".join(each.kernel.name for each in launches[:8]) or "no kernel"
         raise UsageError(f"{callee.name} launches {names}. Choose one launch, as in {callee.name}.launches(...)[0].")
     return None

@@ -106,6 +106,9 @@ class Check:
         yield f"and.b64 %wb_a, %wb_excess, {(1 << EXCESS_BITS) - 1};"
         yield f"mad.lo.u64 %wb_a, %wb_origin, {1 << EXCESS_BITS}, %wb_a;"
         yield _record(FAULT_WORDS + self.number, "%wb_a")
+        if any(each.origin.space == "shared" for each in self.arrays):
+            # A GPU traps on a read beyond the block's shared memory, and a fault that was recorded would then be lost.
+            yield f"ld.volatile.global.u64 %wb_a, [{REPORT}]; setp.ne.s64 %wb_near, %wb_a, -1; @%wb_near exit;"
 
     def _operands(self) -> Iterator[str]:
         bits, base, span = self.bits, self.first.base, self.span

@@ -34,7 +34,8 @@ class CuptiError(Error):
     def __str__(self) -> str:
         return (
             f"CUPTI, which reads the GPU's timer and counters, failed with {self.name} in {self.function}. "
-            f"It cannot run beside another profiler, and {self.path} must suit the driver and the GPU."
+            "If another program is profiling or using the GPU, try again when it is idle. "
+            f"Otherwise check that {self.path} suits the driver and the GPU."
         )
 
 
