@@ -1,4 +1,4 @@
-"""Under pytest-xdist, the tests that read the GPU's counters or clocks have it alone, since other work disturbs them."""
+"""Under pytest-xdist, tests that read the GPU's counters or clocks have it alone, since other work disturbs them."""
 
 import fcntl
 from pathlib import Path

@@ -311,6 +311,18 @@ def test_an_error_that_is_likely_the_sources_own_is_a_compile_error(cell):
         cell("cuda", "int f(torch::Tensor x) { return x; }")
 
 
+def test_the_standard_headers_that_come_with_pytorchs_need_no_include(shell, cell):
+    cell("cuda", """
+        double implied(torch::Tensor x) {
+            timeval now;
+            gettimeofday(&now, nullptr), usleep(1), errno = EDOM;
+            pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+            TORCH_CHECK(!pthread_mutex_lock(&lock) && time(nullptr) > 0 && isdigit('1') && PRId64[0] == 'l');
+            return FLT_MAX * thrust::complex<float>(1, 0).real() / cuda::std::numeric_limits<int>::digits;
+        }""")  # fmt: skip
+    assert shell.user_ns["implied"](torch.ones(1)) == pytest.approx(torch.finfo().max / 31)
+
+
 def test_a_draft_is_built_but_registers_nothing_and_skips_pytorchs_headers(shell, cell):
     page, text = Notebook(shell), "%%cuda --as m -DEXTRA=0\n" + OPERATORS.replace("of_a_cell", "of_a_draft")
     assert page.draft(text) == [] and not hasattr(torch.ops.of_a_draft, "plus") and "plus" not in page.names

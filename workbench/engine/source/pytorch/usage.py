@@ -46,6 +46,15 @@ _IMPLIED = (
      "c10/util/Half.h c10/util/BFloat16.h"),
     (r"(?<!k)Float8_|DISPATCH.*_AND(?s:.*)Float8_", "c10/util/Float8_e4m3fn.h c10/util/Float8_e5m2.h"),
     (r"\bstd\b(?!::(?:min|max|abs|sqrt|exp|ceil|vector|tuple|optional)\b)|\b(?:str|msg)\b", "stdexcept string"),
+    (r"\b(?:FLT|L?DBL)_[A-Z]", "cfloat"),
+    (r"\berrno\b|\bE(?:DOM|RANGE|INVAL|NOMEM)\b", "cerrno"),
+    (r"\bPRI[diouxX]|\bstrto[iu]max\b", "cinttypes"),
+    (r"\bva_(?:list|start)\b", "cstdarg"),
+    (r"\b(?:is(?:al(?:num|pha)|x?digit|space|upper|lower|print|punct)|to(?:upper|lower))\b", "cctype"),
+    (r"\b(?:time|clock_gettime|strftime|nanosleep)\s*\(|\bCLOCKS_PER_SEC\b", "ctime"),
+    (r"\bgettimeofday\b", "sys/time.h"),
+    (r"\b(?:u?sleep|getpid|sysconf)\s*\(", "unistd.h"),
+    (r"\bpthread_", "pthread.h"),
     (r"\birange\b", "c10/util/irange.h"),
     (r"\bTORCH_VERSION", "torch/version.h"),
     (r"\bcu[A-Z]|\bCU[a-z_]|\bCUDA_(?:VERSION|SUCCESS|ERROR_)", "cuda.h"),
@@ -53,8 +62,9 @@ _IMPLIED = (
         r"using\s+namespace\s+std|\bstd::(?!(?:vector|string|tuple|make_tuple|get|tie|pair|make_pair|optional|nullopt"
         r"|array|min|max|swap|move|numeric_limits|runtime_error|invalid_argument|to_string|is_same|is_same_v|abs|sqrt"
         r"|exp|log|pow|tanh|ceil|floor|size_t|u?int\d+_t|printf|memcpy|memset)\b)",
-        "algorithm atomic bitset chrono complex condition_variable deque functional iomanip iostream iterator list map "
-        "memory mutex numeric queue set sstream stack thread unordered_map unordered_set variant",
+        "algorithm atomic bitset chrono complex condition_variable deque forward_list functional iomanip iostream "
+        "iterator list map memory mutex numeric queue set shared_mutex sstream stack thread typeindex unordered_map "
+        "unordered_set valarray variant",
     ),
 )  # fmt: skip
 
@@ -85,6 +95,8 @@ class PyTorch:
             {name for mark, name in calls if not mark},
         )
         names = [name for pattern, names in _IMPLIED if re.search(pattern, self.code) for name in names.split()]
+        if on_device and re.search(r"\bthrust::complex\b|\bcuda::std::", self.code):  # c10::complex brings these in
+            names.append("thrust/complex.h")
         names += ["cuda_runtime_api.h"] * any("/cuda/" in name for name in self.included)
         return {
             **dict.fromkeys(filter(_REPLACED.fullmatch, self.included), ""),
