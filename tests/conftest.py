@@ -16,6 +16,7 @@ from workbench.api.environment import current_toolchain
 from workbench.common import notices
 from workbench.engine.compilers import pch
 from workbench.process import tools
+from workbench.runtime.bounds import schedule
 from workbench.runtime.gpu import driver
 
 ROOT = Path(__file__).parent.parent
@@ -112,6 +113,7 @@ def restored_settings(session_cache):
     yield
     vars(workbench.settings).update(before)
     notices._shown.clear()
+    schedule._latest_twins = ()
 
 
 @pytest.fixture(scope="session")

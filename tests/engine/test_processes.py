@@ -12,6 +12,7 @@ import pytest
 import workbench
 from workbench.engine.compilers import pch
 from workbench.engine.toolkit import pool
+from workbench.runtime.bounds import schedule
 
 # The compiler works out 16,384 constants, which takes minutes and little memory. An optimizer could give up sooner.
 ENDLESS = """__host__ __device__ constexpr unsigned churn(unsigned x) {
@@ -59,6 +60,27 @@ def test_the_stop_button_ends_a_build_and_its_compiler():
         workbench.compile(ENDLESS)
     assert not compilers[0].is_running()
     assert names(workbench.compile(kernel(1))) == ["k1"]
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs a second core")
+def test_the_stop_button_ends_the_build_of_a_checked_twin_too():
+    def busy():
+        return sum(each.owes_reply and each.is_alive for each in pool.shared.processes)
+
+    def interrupt_both():
+        while busy() < 2:
+            time.sleep(0.01)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    pch.wait()
+    schedule.note_twin(schedule.Arrays("k", "_Z1kPj", ((0, 0),)))
+    threading.Thread(target=interrupt_both, daemon=True).start()
+    with pytest.raises(KeyboardInterrupt):
+        workbench.compile(ENDLESS)
+    deadline = time.monotonic() + 20
+    while busy() and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert not busy()
 
 
 @pytest.mark.parametrize(

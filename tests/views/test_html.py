@@ -67,7 +67,7 @@ def results(folder):
     return [
         SweepTable(rows, (HOSTILE,), HOSTILE, (HOSTILE,)),
         workbench.diff(*[Profile(replace(view, problem=None), plan, None, None)] * 2),
-        *(counted, counted._view, watch, Timeline(HOSTILE, Recording((HOSTILE,), visits, 1, 1), 1, 1)),
+        *(counted, counted._view, watch, Timeline(HOSTILE, Recording((HOSTILE,), visits, 1), 1, 1)),
         *(module, module._summary, advice, replace(outcomes, all=(pinned,))),
         *(inspector, inspector.pane("source"), inspector.pane("symbols"), workbench.inspect(folder / HOSTILE)),
         workbench.diff(module, workbench.compile(SOURCE.replace("0.9", "0.9f") + "!", arch="sm_90")),

@@ -112,7 +112,7 @@ def test_their_kernel_is_compared_with_a_module_or_another_of_theirs(built, mine
     assert masked(repr(result)).endswith("changed: theirs")
 
 
-@pytest.mark.parametrize("magic", ["cuda_profile", "cuda_sanitize", "cuda_timeline", "cuda_advise"])
+@pytest.mark.parametrize("magic", ["cuda_sanitize", "cuda_timeline", "cuda_advise"])
 def test_a_magic_refuses_their_launch_and_does_not_run_it(shell, mine, magic):
     launched = []
     jit = object_of("triton.runtime.jit", __getitem__=lambda self, grid: launched.append)

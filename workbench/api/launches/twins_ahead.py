@@ -14,6 +14,7 @@ from workbench.engine.source.values import Request
 from workbench.engine.toolkit.toolchain import Toolchain
 from workbench.errors import Error
 from workbench.formats.arch import Arch
+from workbench.process.tools import ToolGroup
 from workbench.runtime.bounds import schedule
 
 
@@ -21,13 +22,22 @@ from workbench.runtime.bounds import schedule
 def beside_build(request: Request, toolchain: Toolchain) -> Iterator[None]:
     """While NVRTC makes the plain cubin, a second compiler process stops at the PTX and goes on to the twin."""
 
+    group = ToolGroup()
+
+    def work(arch: Arch, ptx: Callable[[], str]) -> None:
+        group.join()
+        _assemble(ptx, request, arch, toolchain)
+
     def start(arch: Arch, ptx: Callable[[], str]) -> None:
-        threading.Thread(target=_assemble, args=(ptx, request, arch, toolchain), daemon=True).start()
+        threading.Thread(target=work, args=(arch, ptx), daemon=True).start()
 
     is_wanted = schedule.likely_twins(request.source) and not drafts.current() and len(os.sched_getaffinity(0)) > 1
     token = nvrtc.wants_ptx_early.set(start if is_wanted and not request.links else None)
     try:
         yield
+    except KeyboardInterrupt:
+        group.cancel()
+        raise
     finally:
         nvrtc.wants_ptx_early.reset(token)
 
@@ -36,8 +46,7 @@ def after_draft(compiled: Compiled) -> None:
     """It is part of the draft's work, and is cancelled with it."""
     build = compiled.build
     if not build.objects:
-        with contextlib.suppress(KeyboardInterrupt):
-            _assemble(lambda: compiled.image.ptx()[0].text, build.request, build.output.arch, compiled.toolchain)
+        _assemble(lambda: compiled.image.ptx()[0].text, build.request, build.output.arch, compiled.toolchain)
 
 
 def _assemble(read_ptx: Callable[[], str], request: Request, arch: Arch, toolchain: Toolchain) -> None:
@@ -45,7 +54,8 @@ def _assemble(read_ptx: Callable[[], str], request: Request, arch: Arch, toolcha
         return
     from workbench.api.launches.twin_builds import assembled
 
-    with contextlib.suppress(Error):  # a launch that needs the twin meets the error again, and reports it
+    # A launch that needs the twin meets an error again, and reports it. An interrupt says that the work was cancelled.
+    with contextlib.suppress(Error, KeyboardInterrupt):
         if ptx := read_ptx():
             for arrays in likely:
                 assembled(ptx, arrays, request, arch, toolchain)
