@@ -1,7 +1,6 @@
 """`WB_ZONE` and `launch.timeline`."""
 
 import json
-import re
 import subprocess
 
 import numpy as np
@@ -58,7 +57,7 @@ def test_each_warp_records_each_visit(tmp_path):
 
 
 def test_visits_that_there_was_no_room_for_are_counted():
-    assert re.search("Only the first 3 of 15 visits are kept", repr(on_interpreter(bound(), room=4)))
+    assert "Only the first 3 of 15 visits are kept" in repr(on_interpreter(bound(), room=4))
 
 
 def test_multiprocessors_are_put_on_one_clock_at_the_measured_rate():

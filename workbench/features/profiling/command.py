@@ -89,8 +89,7 @@ def _collect(target: Target, plan: Plan, named: Sequence[str], timeout: float | 
             return cupti_collector.collect(target, plan, named, timeout, progress)
     except NeedsNsight as reason:
         notes.append(f"Nsight Compute made this profile, because {reason}.")
-        if not target.code.tools.find("ncu"):
-            target.code.tools.require("ncu", f"{reason}, so profiling")
+        target.code.tools.require("ncu", f"{reason}, so profiling")
     collected = nsight_collector.collect(target, plan, named, timeout, progress)
     return collected._replace(notes=[*collected.notes, *notes])
 

@@ -56,11 +56,11 @@ class Timeline:
         starts, stops = _without_recording(visits, warps)
         ends = np.zeros(len(firsts))
         np.maximum.at(ends, warps, stops)
-        lives = ends - starts[firsts]
+        lives, lengths = ends - starts[firsts], stops - starts
         self.zones: dict[str, Zone] = {}
         for number, name in enumerate(recording.names):
             is_own = visits["zone"] == number
-            total, own = float((stops - starts)[is_own].sum()), np.unique(warps[is_own])
+            total, own = float(lengths[is_own].sum()), np.unique(warps[is_own])
             self.zones[name] = Zone(total / len(own), total / float(lives[own].sum()), len(own), int(is_own.sum()))
 
     def save(self, path: str | os.PathLike[str]) -> Path:

@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from workbench.common.recent import Recent
-from workbench.runtime.cupti.library import Cupti, CuptiError, strings
+from workbench.engine.toolkit.c_calls import strings
+from workbench.runtime.cupti.library import Cupti, CuptiError
 from workbench.runtime.gpu import driver
 
 _COUNTER, _RATIO, _THROUGHPUT = range(3)  # CUpti_MetricType

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -52,11 +52,11 @@ def suitable(paths: Iterable[str], major: int) -> str | None:
     return next((path for path, number in numbered if not number or int(number[1]) <= major), None)
 
 
-def require(work: str = "Timing") -> str:
+def require() -> str:
     major = driver.version()[0]
     if path := locate(major):
         return path
-    raise ToolNotFoundError(f"{work} needs CUPTI, which was not found. {cupti_install_hint(major)}")
+    raise ToolNotFoundError(f"Timing needs CUPTI, which was not found. {cupti_install_hint(major)}")
 
 
 class Cupti:
@@ -97,7 +97,3 @@ def _struct(fields: tuple[tuple[str, Any], ...]) -> tuple[Any, int]:
     kind = type("Parameters", (ctypes.Structure,), {"_fields_": every})
     last = getattr(kind, every[-1][0])
     return kind, last.offset + last.size
-
-
-def strings(texts: Sequence[str]) -> ctypes.Array[ctypes.c_char_p]:
-    return (ctypes.c_char_p * len(texts))(*(text.encode() for text in texts))

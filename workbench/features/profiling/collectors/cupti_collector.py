@@ -18,6 +18,7 @@ from workbench.runtime.cupti import counters, library
 from workbench.runtime.cupti.instruction_counts import NAMES
 from workbench.runtime.cupti.profiler import Choice, Measurements
 from workbench.runtime.executors.choosing import gpu_for
+from workbench.runtime.executors.protocol import PreparedLaunch
 from workbench.runtime.gpu import devices, driver
 from workbench.runtime.model.failures import LaunchFailure
 from workbench.runtime.model.occupancy import Demand
@@ -58,7 +59,7 @@ def collect(target: Target, plan: Plan, named: Sequence[str], timeout: float | N
     usable_cupti()
     launch = target.call.prepare()
     worker, image = bench_of_kind(ProfilingBench, gpu := gpu_for(launch)), launch.image
-    with _failures(target.call), worker.reserved(clear=True):
+    with _failures(target.call, launch), worker.reserved(clear=True):
         with progress.part("starting"):
             check_metrics(worker.unknown_metrics(stopwatch_setup(gpu), beyond_the_launch(plan)))
             worker.hold(launch.regions, {})
@@ -83,8 +84,8 @@ def collect(target: Target, plan: Plan, named: Sequence[str], timeout: float | N
 
 
 @contextlib.contextmanager
-def _failures(call: Call) -> Iterator[None]:
-    with explained(), diagnosis.explained(call.callee.compiled, call.prepare(), on_copies=True):
+def _failures(call: Call, launch: PreparedLaunch) -> Iterator[None]:
+    with explained(), diagnosis.explained(call.callee.compiled, launch, on_copies=True):
         try:
             yield
         except LaunchFailure as failure:
