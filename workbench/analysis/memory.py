@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from workbench.common.wording import count
 from workbench.formats.reports.sanitizer import Access
-from workbench.formats.text import count
 from workbench.runtime.arguments.regions import Region
 from workbench.runtime.model.spec import Overrun
 

@@ -1,4 +1,4 @@
-"""What went wrong in a program's run, from its status and from the report of engine/program_watch.c."""
+"""What went wrong in a program's run, from its status and from the report of engine/host/program_watch.c."""
 
 from __future__ import annotations
 
@@ -6,12 +6,13 @@ import math
 import signal
 from dataclasses import dataclass, replace
 
-from workbench.formats.cpp.demangle import demangle, split_signature
+from workbench.analysis.kernel_names import name_of
+from workbench.runtime.model.occupancy import MAX_BLOCK
+from workbench.runtime.model.target_limits import DEFAULT_SHARED_BYTES, MAX_BLOCK_SIZES, MAX_GRID_SIZES
 
 # After one of these, every call in the process fails with the same code.
 _FAULTS = {700, 702, 710, 714, 715, 716, 717, 718, 719}
 _ASSERTION = 710
-_MAX_THREADS, _MAX_BLOCK, _MAX_GRID, _DEFAULT_SHARED = 1024, (1024, 1024, 64), (2**31 - 1, 65535, 65535), 48 << 10
 _CAUSES = {
     "cudaErrorLaunchOutOfResources": "The block's threads need more registers than there are. Use fewer threads.",
     "cudaErrorNoKernelImageForDevice": "It was built for another GPU. Leave out the -arch option.",
@@ -50,10 +51,6 @@ class Outcome:
     faulted: bool
 
 
-def kernel_name(symbol: str) -> str:
-    return split_signature(demangle(symbol))[0].removeprefix("void ")
-
-
 def read_events(report: str) -> list[Event]:
     """The program can write to the report too, so a line of another form is passed over."""
     events: list[Event] = []
@@ -63,7 +60,7 @@ def read_events(report: str) -> list[Event]:
             continue
         try:
             kind, code, name, text, symbol, grid, block, shared = line.split("\t")
-            kernel = kernel_name(symbol) if symbol else ""
+            kernel = name_of(symbol)
             sizes = (tuple(map(int, grid.split())), tuple(map(int, block.split())))
             events.append(Event(kind, int(code), name, text, kernel, *sizes, int(shared)))
         except ValueError:
@@ -107,13 +104,13 @@ def _sizes(sizes: tuple[int, ...]) -> str:
 def _past_a_limit(event: Event) -> str:
     if 0 in event.grid + event.block:
         return f"Its {'grid' if 0 in event.grid else 'block'} is empty. Round a division up: (n + size - 1) / size."
-    if math.prod(event.block) > _MAX_THREADS:
-        return f"A block has at most {_MAX_THREADS:,} threads, and this one has {math.prod(event.block):,}."
-    for what, sizes, limits in (("block", event.block, _MAX_BLOCK), ("grid", event.grid, _MAX_GRID)):
+    if math.prod(event.block) > MAX_BLOCK:
+        return f"A block has at most {MAX_BLOCK:,} threads, and this one has {math.prod(event.block):,}."
+    for what, sizes, limits in (("block", event.block, MAX_BLOCK_SIZES), ("grid", event.grid, MAX_GRID_SIZES)):
         for axis, size, limit in zip("xyz", sizes, limits, strict=False):
             if size > limit:
                 return f"A {what}'s {axis} is at most {limit:,}."
-    if event.shared > _DEFAULT_SHARED:
+    if event.shared > DEFAULT_SHARED_BYTES:
         return "Shared memory over 48 KB needs cudaFuncSetAttribute, with cudaFuncAttributeMaxDynamicSharedMemorySize."
     return ""
 

@@ -10,11 +10,11 @@ from typing import Any
 from workbench.api.builds.build_flags import add_build_flags
 from workbench.cli import Report
 from workbench.cli.build_setup import setup_of
+from workbench.common.wording import count
 from workbench.errors import ArgumentError
 from workbench.features.diffs.inputs import expand, read_all
 from workbench.features.diffs.snapshots import write_snapshot
 from workbench.formats.snapshot import Entry
-from workbench.formats.text import count
 from workbench.views.printable import printable
 
 

@@ -1,9 +1,13 @@
-"""Lists of names, as messages give them."""
+"""Phrases that many messages share: counts, lists of names and suggestions."""
 
 from __future__ import annotations
 
 import difflib
 from collections.abc import Iterable, Sequence
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def some_of(names: Sequence[str], most: int = 5) -> str:

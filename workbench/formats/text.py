@@ -77,7 +77,3 @@ def read_source(path: Path) -> str:
             once=(path, string[1]),
         )
     return text
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from workbench.analysis.entries import EntryCheck, check_entries
+from workbench.common.wording import count
 from workbench.errors import FormatError
 from workbench.formats.binaries import regions
 from workbench.formats.binaries.binary import Binary, Group, Loose, Part
@@ -20,7 +21,6 @@ from workbench.formats.binaries.payloads import Payload
 from workbench.formats.binaries.regions import Region
 from workbench.formats.cpp.demangle import demangle
 from workbench.formats.listing import collector_paused
-from workbench.formats.text import count
 from workbench.views.printable import first_lines, printable
 
 _ROWS_BYTES, _NOTICES_BYTES = 6000, 1500

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from workbench.views import html
 
-_BYTES_PER_LINE = 12
+_BYTES_PER_LINE = 12  # a notebook's file indents and quotes each line of an output
 
 
 def printable(text: str) -> str:
@@ -38,3 +38,13 @@ def first_lines(lines: Iterable[str], budget: int, ending: str) -> list[str]:
         if budget < 0:
             return [*kept[:-1], ending]
     return kept
+
+
+def largest_bundle(make: Callable[[int], dict[str, str]], number: int, limit: int) -> dict[str, str]:
+    """`make` shows this many items. The number is lowered until the saved output takes at most `limit` bytes."""
+    while True:
+        bundle = make(number)
+        size = len(json.dumps(bundle)) + _BYTES_PER_LINE * sum(text.count("\n") for text in bundle.values())
+        if size <= limit or number == 0:
+            return bundle
+        number = min(number - 1, number * limit // size)

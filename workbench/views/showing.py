@@ -6,7 +6,6 @@ One output cannot be both. In a trusted notebook Jupyter prefers the widget, eve
 from __future__ import annotations
 
 import contextlib
-import json
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
     from workbench.views.widget import InspectorWidget
 
 WIDGET_MIME = "application/vnd.jupyter.widget-view+json"
-_BYTES_PER_LINE = 12
 # Hides the output that follows, unless a widget is alive in it: it would say "model not found".
 _HIDE_DEAD_WIDGET = (
     '<span class="wb-before-live"></span><style>.jp-OutputArea-child:has(.wb-before-live)'
@@ -81,13 +79,3 @@ def _without_flush(publisher: Any) -> Iterator[None]:
         yield
     finally:
         vars(publisher).pop("_flush_streams", None)
-
-
-def largest_bundle(make: Callable[[int], dict[str, str]], number: int, limit: int) -> dict[str, str]:
-    """`make` shows this many items. The number is lowered until the saved output takes at most `limit` bytes."""
-    while True:
-        bundle = make(number)
-        size = len(json.dumps(bundle)) + _BYTES_PER_LINE * sum(text.count("\n") for text in bundle.values())
-        if size <= limit or number == 0:
-            return bundle
-        number = min(number - 1, number * limit // size)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from workbench.analysis.cpu_findings import Describer
 from workbench.analysis.findings import Finding, Source
-from workbench.analysis.program_outcome import kernel_name
+from workbench.analysis.kernel_names import name_of
 from workbench.common.notices import notify
 from workbench.engine.compilers.host_libraries import nvidia_runtime
 from workbench.engine.host.program_build import reads_clock
@@ -76,7 +76,7 @@ def findings_in(
     report: str, code: linking.CpuCode, describer: Describer
 ) -> tuple[dict[str, list[Finding]], tuple[str, Finding] | None]:
     """The warnings of each kernel, and the first kernel that faulted, with its fault."""
-    launches = [(kernel_name(symbol), outcome) for symbol, outcome in read_reports(report, code.modules)]
+    launches = [(name_of(symbol), outcome) for symbol, outcome in read_reports(report, code.modules)]
     warnings = {
         kernel: describer.findings(each for name, outcome in launches if name == kernel for each in outcome.warnings)
         for kernel in dict(launches)

@@ -17,12 +17,12 @@ from workbench.api.launches import operators
 from workbench.api.launches.call import Call, Callee, choose_overload
 from workbench.api.launches.launch import Launch, call_of
 from workbench.api.picklable import Picklable
+from workbench.common.wording import count
 from workbench.engine.host.host_build import HostLibrary, build_library
 from workbench.errors import ArgumentError, UnknownNameError
 from workbench.formats.cpp import cpptypes
 from workbench.formats.host_functions import FunctionInfo
 from workbench.formats.kernels import Parameter, template_name
-from workbench.formats.text import count
 from workbench.runtime.arguments import scalars
 from workbench.runtime.arguments.keywords import by_position
 from workbench.runtime.arguments.shape import Shape, make_shape

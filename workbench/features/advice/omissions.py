@@ -6,12 +6,11 @@ import os
 from collections.abc import Iterator, Sequence
 
 from workbench.api.load.payload_choice import Candidate, ranked
-from workbench.common.wording import some_of
+from workbench.common.wording import count, some_of
 from workbench.features.advice.findings import Analysis
 from workbench.features.advice.kernel_code import KernelCode
 from workbench.formats.arch import Arch
 from workbench.formats.binaries.binary import Group
-from workbench.formats.text import count
 from workbench.views.printable import clipped, printable
 
 LEFT_OUT = "Left out:"  # notebook tests ignore a note that starts with this

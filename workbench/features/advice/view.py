@@ -11,9 +11,9 @@ from typing import Any
 
 from markupsafe import Markup
 
+from workbench.common.wording import count
 from workbench.features.advice.findings import Finding
 from workbench.formats.kernels import KernelInfo
-from workbench.formats.text import count
 from workbench.views import html
 from workbench.views.findings import FindingSequence
 from workbench.views.html import Content, div, tag

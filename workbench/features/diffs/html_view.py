@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 
 from markupsafe import Markup
 
+from workbench.common.wording import count
 from workbench.features.diffs import text_view
 from workbench.features.diffs.comparison.alignment import Step
 from workbench.features.diffs.comparison.changes import ASPECTS, CodeChange, Comparison, KernelChange
 from workbench.features.diffs.comparison.subsequence import common
-from workbench.formats.text import count
 from workbench.views import html
 from workbench.views.html import Content, div, tag
 from workbench.views.jupyter import FRONTEND

@@ -6,9 +6,8 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from workbench.common.wording import all_of
+from workbench.common.wording import all_of, count
 from workbench.features.diffs.comparison.changes import ASPECTS, CodeChange, Comparison, KernelChange
-from workbench.formats.text import count
 from workbench.views.printable import first_lines, printable
 from workbench.views.summary import movements
 

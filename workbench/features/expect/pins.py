@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.analysis.kernel_names import is_named, kernel_list, name_of, resembles
-from workbench.common.wording import some_of
+from workbench.common.wording import count, some_of
 from workbench.errors import FormatError, ToolNotFoundError
 from workbench.features.expect.expectations import Expectation, Key, Outcome, whole_number
 from workbench.features.expect.opcode_patterns import OpcodePattern
@@ -19,7 +19,6 @@ from workbench.formats.kernels import KernelInfo
 from workbench.formats.listing import Instruction, Position
 from workbench.formats.ptx.header import read_ptx
 from workbench.formats.sass.disassembly import SPILL_MARK
-from workbench.formats.text import count
 
 if TYPE_CHECKING:
     from workbench.analysis.code import Code

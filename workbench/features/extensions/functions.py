@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, NoReturn
 
 from workbench.api.handles.extension_call import ExtensionCall
 from workbench.api.launches.launch import Launch
+from workbench.common.wording import count
 from workbench.errors import ArgumentError, KernelFault
 from workbench.features.extensions.hooks import NATIVE, Ended, Hooks, Mismatch
 from workbench.features.extensions.running import Runner, Way
-from workbench.formats.text import count
 from workbench.runtime.arguments import scalars
 
 Run = Callable[[Way, Sequence[Any], Mapping[str, Any]], Any]

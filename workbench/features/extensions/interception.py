@@ -24,8 +24,8 @@ from workbench.runtime.arguments import scalars
 from workbench.runtime.arguments.packing import Arguments
 from workbench.runtime.arguments.shape import Shape, make_shape
 from workbench.runtime.arguments.variable_values import decode_variable
+from workbench.runtime.model.target_limits import DEFAULT_SHARED_BYTES
 
-_DEFAULT_SHARED_LIMIT = 48 << 10
 _MAX_DYNAMIC_SHARED = 8  # a cudaFuncAttribute
 _COOPERATIVE, _CLUSTER = 2, 4  # each a cudaLaunchAttributeID
 _INVALID_VALUE, _INVALID_CONFIGURATION = 1, 9
@@ -65,7 +65,7 @@ class DeviceCode:
 
     def shared_limit(self, kernel: int) -> int:
         """The most dynamic shared memory that a launch may ask for."""
-        return self.shared_limits.get(kernel, _DEFAULT_SHARED_LIMIT - self.kernels[kernel].resources.shared_bytes)
+        return self.shared_limits.get(kernel, DEFAULT_SHARED_BYTES - self.kernels[kernel].resources.shared_bytes)
 
     def set_attribute(self, kernel: int, attribute: int, value: int, *_: int) -> None:
         if c_int(attribute).value == _MAX_DYNAMIC_SHARED:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from workbench.common.wording import count
 from workbench.errors import Error
-from workbench.formats.text import count
 from workbench.views.printable import printable
 from workbench.views.summary import Summary
 

@@ -12,13 +12,13 @@ from pygments.formatters import HtmlFormatter, TerminalFormatter
 from pygments.lexer import Lexer
 
 from workbench.analysis.code import Code
+from workbench.common.wording import count
 from workbench.errors import ArgumentError
 from workbench.features.inspector.symbols import is_noise, origin_of, readable_name
 from workbench.formats.binaries.sections import read_sections
 from workbench.formats.listing import printed
 from workbench.formats.ptx.usage import uses_dynamic_shared
 from workbench.formats.reports.diagnostics import PTX_PATH
-from workbench.formats.text import count
 from workbench.runtime.model.occupancy import by_block_size
 from workbench.views import html
 from workbench.views.html import div, tag

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.views import html
 from workbench.views.jupyter import Answerer, running_kernel
-from workbench.views.showing import largest_bundle, show_with_widget
+from workbench.views.printable import largest_bundle
+from workbench.views.showing import show_with_widget
 from workbench.views.summary import Summary
 
 if TYPE_CHECKING:

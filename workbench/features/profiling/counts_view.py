@@ -6,10 +6,10 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from workbench.common.wording import count
 from workbench.features.profiling.counted_kernel import CountedKernel, SourceLineCounts
 from workbench.features.profiling.kernel_profile import RankedFinding
 from workbench.features.profiling.view import TABLE_CELL, code_at, findings_html, findings_text, place_at, title_html
-from workbench.formats.text import count
 from workbench.interpreter.outcome import Counts
 from workbench.views import html
 from workbench.views.html import Cell, div

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from workbench.analysis.stalls import explain
+from workbench.common.wording import count
 from workbench.features.advice.findings import Problem
 from workbench.features.advice.kernel_code import Access, KernelCode, arrays_of
 from workbench.features.profiling import figures
 from workbench.features.profiling.stalls import FEW_SAMPLES, stalls_in
 from workbench.formats.listing import Instruction
-from workbench.formats.text import count
 
 NAME = "memory_latency"
 COUNTERS = (*figures.THROUGHPUT.values(), *figures.OCCUPANCY.values())

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from markupsafe import Markup
 
 from workbench.analysis.stalls import explain
+from workbench.common.wording import count
 from workbench.features.advice.view import finding_html, finding_lines
 from workbench.features.profiling import latency, roofline
 from workbench.features.profiling.accesses import Excess
@@ -17,7 +18,6 @@ from workbench.features.profiling.kernel_profile import KernelProfile, RankedFin
 from workbench.features.profiling.launched import LaunchedKernel, shape_of
 from workbench.features.profiling.plan import ALWAYS, Plan
 from workbench.features.profiling.stalls import FEW_SAMPLES, REASON
-from workbench.formats.text import count
 from workbench.views import html
 from workbench.views.html import Cell, Content, div, tag
 from workbench.views.printable import printable

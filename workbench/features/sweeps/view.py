@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from workbench.common.wording import count
 from workbench.features.sweeps import plot
 from workbench.features.sweeps.rows import FAILURES, OK, UNCHECKED, Row, caption, label
 from workbench.features.timing.view import conditions, rates, table_of_times, with_spread
-from workbench.formats.text import count
 from workbench.views import html
 from workbench.views.quantities import columns
 

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.common.wording import count
 from workbench.features.timeline import picture
 from workbench.features.timeline.records import Recording
-from workbench.formats.text import count
 from workbench.views import html
 from workbench.views.printable import printable
 from workbench.views.quantities import columns, duration

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from workbench.common.wording import count
 from workbench.features.timing.view import conditions, rates, table_of_times, with_spread
 from workbench.features.tuning import plot
 from workbench.features.tuning.trials import FAILURES, Outcome, Trial, rankings, tally
-from workbench.formats.text import count
 from workbench.views import html
 from workbench.views.quantities import columns, duration
 

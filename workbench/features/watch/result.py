@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.common.wording import count
 from workbench.features.watch.heat_map import HeatMaps
 from workbench.features.watch.probed import Recording
 from workbench.features.watch.samples import Samples
 from workbench.formats.binaries.cubin import Dim3
-from workbench.formats.text import count
 from workbench.views import html
 from workbench.views.printable import printable
 from workbench.views.quantities import columns

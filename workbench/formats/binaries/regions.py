@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
+from workbench.common.wording import count
 from workbench.formats.binaries import archive, elf, fatbin, oxart
 from workbench.formats.binaries.binary import Binary, Group, Part, Span
 from workbench.formats.binaries.binary_data import Bytes, Record, skip_zeros
 from workbench.formats.binaries.fatbin import Fatbin, Image
 from workbench.formats.binaries.oxart import Bundle
 from workbench.formats.binaries.payloads import TITLES, Payload
-from workbench.formats.text import count
 
 CONTAINERS = {"raw": ".oxart bundles", "elf": "ELF file", "archive": "archive", "fatbin": "fatbin", **TITLES}
 _ELF_TYPES = {1: "relocatable object", 2: "executable", 3: "shared library or position-independent executable"}

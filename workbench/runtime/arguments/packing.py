@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from workbench.common.wording import count
 from workbench.errors import ArgumentError
 from workbench.formats.cpp import cpptypes
 from workbench.formats.cpp.cpptypes import Type
 from workbench.formats.kernels import KernelInfo, Parameter
-from workbench.formats.text import count
 from workbench.runtime.arguments import scalars
 from workbench.runtime.arguments.arrays import View, view_of
 from workbench.runtime.arguments.dtypes import check_elements

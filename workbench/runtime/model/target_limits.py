@@ -11,6 +11,8 @@ from workbench.runtime.model.limits import Limits
 from workbench.runtime.model.occupancy import MAX_BLOCK, MULTIPROCESSORS, WARP, Demand, Multiprocessor, occupancy
 from workbench.runtime.model.spec import Geometry
 
+MAX_BLOCK_SIZES, MAX_GRID_SIZES = (1024, 1024, 64), (2**31 - 1, 65535, 65535)
+DEFAULT_SHARED_BYTES = 48 << 10  # a block's limit, unless cudaFuncSetAttribute raises it
 # How many multiprocessors the largest GPU of each target has. It bounds a cooperative grid.
 _LARGEST_GPU = {70: 80, 75: 72, 80: 108, 86: 84, 87: 16, 89: 142, 90: 132, 100: 148, 103: 160, 110: 20, 120: 188}
 
@@ -37,7 +39,7 @@ def largest_gpu(arch: Arch) -> int:
 def limits_of(arch: Arch) -> Limits:
     kib = multiprocessor_of(arch).shared_kib
     usable = (kib - (arch.number >= 80)) << 10  # from sm_80 on, the driver keeps 1 KiB of each block
-    return Limits(str(arch), arch, MAX_BLOCK, (1024, 1024, 64), (2**31 - 1, 65535, 65535), usable)
+    return Limits(str(arch), arch, MAX_BLOCK, MAX_BLOCK_SIZES, MAX_GRID_SIZES, usable)
 
 
 def check_occupancy(geometry: Geometry, kernel: KernelInfo, arch: Arch) -> None:

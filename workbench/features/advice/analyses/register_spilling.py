@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from workbench.common.wording import count
 from workbench.features.advice.findings import Analysis, Problem
 from workbench.features.advice.kernel_code import KernelCode
 from workbench.formats.sass.disassembly import SPILL_MARK
 from workbench.formats.sass.operands import registers_in
-from workbench.formats.text import count
 
 _MOST_REGISTERS, _LEAST_OUTSIDE_LOOPS = 255, 16
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import collections
 from collections.abc import Iterator
 
+from workbench.common.wording import count
 from workbench.features.advice.dataflow.polynomial import Polynomial
 from workbench.features.advice.findings import EXECUTED, IDEAL_SECTORS, SECTORS, Analysis, Measured, Problem
 from workbench.features.advice.kernel_code import Access, KernelCode, arrays_of
 from workbench.formats.sass.operands import registers_in
-from workbench.formats.text import count
 
 _TYPES = {16: "`float4` or `int4`", 8: "`float2` or `int2`", 4: "`uchar4`, `half2` or `int`"}
 _NARROW, _FULL_REQUEST = 2, 4  # in bytes for each thread, which are also the sectors of a warp's request
