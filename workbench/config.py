@@ -99,7 +99,7 @@ class Settings:
         definition = DEFINITIONS[name]
         try:
             vars(self)[name] = definition.default if value is None else definition.convert(value)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError, RuntimeError):  # the last is for ~name with no such user
             raise ArgumentError(f"{origin} must be {definition.expected}, not {value!r}.") from None
 
     def __repr__(self) -> str:

@@ -37,3 +37,9 @@ def test_one_pointer_of_a_struct():
     ptx = workbench.compile(HEAD + "*pair.to = *pair.from; }").ptx
     assert written_parameters(ptx, "k") == {(3, range(8, 16))}
     assert written_parameters(ptx, "absent") is None
+
+
+def test_a_tensor_map_that_is_copied_out_of_shared_memory():
+    ptx = """.entry k(.param .u64 map) { .reg .b64 %to, %from; ld.param.u64 %to, [map];
+        tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [%to], [%from], 128; }"""
+    assert written_parameters(ptx, "k") == {(0, range(8))}

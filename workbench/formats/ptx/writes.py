@@ -93,7 +93,9 @@ def _flows(
         targets = nodes(addresses)
     elif addresses and opcode not in _ONLY_READ:
         if first in addresses or opcode == "atom":
-            is_private = not {"local", "shared"}.isdisjoint(re.split(r"\W", instruction.mnemonic)) and opcode != "cp"
+            words = set(re.split(r"\W", instruction.mnemonic))
+            # A copy also names the space of its source.
+            is_private = bool(words & {"local", "shared"}) and not words & {"cp", "cp_fenceproxy"}
             if not is_private:
                 yield from ((_WRITTEN, each) for each in nodes(addresses[:1]))
             yield from ((_MEMORY, each) for each in values)

@@ -108,16 +108,15 @@ def with_source_line(diagnostic: Diagnostic, source: str) -> Diagnostic:
     column = diagnostic.column
     if column is None or diagnostic.text not in (None, text):
         column = _column(diagnostic, text)
-    diagnostic = replace(diagnostic, text=text, column=column)
-    if diagnostic.severity == "error" and (odd := re.search(r"[^\x00-\x7f]", _without_strings(text))):
-        hint = f"Column {odd.start() + 1} holds {describe_character(odd[0])}. Retype it in ASCII."
-        if not odd[0].isalnum():
-            return replace(diagnostic, detail=(*diagnostic.detail, hint))
-    return diagnostic
+    hints = _pasted_character(source, diagnostic.line) if diagnostic.severity == "error" and not text.isascii() else ()
+    return replace(diagnostic, text=text, column=column, detail=(*diagnostic.detail, *hints))
 
 
-def _without_strings(line: str) -> str:
-    return re.sub(r'"[^"]*"', lambda match: " " * len(match[0]), blank_comments(line))
+def _pasted_character(source: str, line: int) -> tuple[str, ...]:
+    """A hint for the line's first character that C++ refuses outside a comment or a string, such as a curly quote."""
+    code = re.sub(r'"[^"]*"', lambda match: " " * len(match[0]), blank_comments(source).split("\n")[line - 1])
+    odd = re.search(r"[^\x00-\x7f\w]", code)
+    return (f"Column {odd.start() + 1} holds {describe_character(odd[0])}. Retype it in ASCII.",) if odd else ()
 
 
 def _column(diagnostic: Diagnostic, text: str) -> int:
