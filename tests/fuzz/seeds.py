@@ -13,7 +13,7 @@ def seeds():
 
     text, bundles = PTX.encode(), small_bundle() + small_bundle("größe", options=3)
     pair = cpptypes.Struct("Pair", 16, (cpptypes.Field("at", cpptypes.parse_type("float4 const*"), 8),))
-    host = write_host_object(small_bundle(), "small", "x86_64")
+    host = write_host_object(small_bundle(), "small")
     return {
         "bundles": bundles + bytes(8),
         "object": host,

@@ -1,1 +1,1 @@
-"""Small tools that every room shares, and that know nothing of CUDA."""
+"""Small tools that every layer shares, and that know nothing of CUDA."""

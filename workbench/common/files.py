@@ -25,7 +25,7 @@ def make_folder(folder: Path) -> None:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """To a path that the user chose: a link there is followed, and the file keeps its permissions."""
+    """Writes to a path that the user chose: a link there is followed, and the file keeps its permissions."""
     target = Path(os.path.realpath(path))
     try:
         mode = target.stat().st_mode
@@ -37,7 +37,7 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 
 def replace_file(path: Path, data: bytes) -> None:
-    """To a name that came out of a file: a link there is replaced, and never followed."""
+    """Writes to a name that came out of a file: a link there is replaced, and never followed."""
     _write_aside(path, data, path, None, durable=False)
 
 

@@ -57,7 +57,7 @@ def _with_streams(type_: cpptypes.Type) -> cpptypes.Type:
 
 
 def host_definitions(reading: Reading) -> list[Declaration]:
-    """Those of the main source. Python cannot call one that takes C's variable arguments."""
+    """The host functions that the main source defines, except C's variadic ones, which Python cannot call."""
     return [
         each
         for each in reading.of_kind("host", "function")

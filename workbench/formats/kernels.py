@@ -92,7 +92,7 @@ def describe(
     declarations: Sequence[Declaration] = (),
     ptx_parameters: Sequence[PtxParameter] = (),
 ) -> KernelInfo:
-    """`types` stands in for a mangled name's. With neither, only sizes are known."""
+    """The parameters' types are `types`, or else those in the mangled name. With neither, only sizes are known."""
     name, spelled = split_signature(demangle(entry.symbol))
     count = len(entry.slots)
     if types is None and spelled is not None:
@@ -158,7 +158,7 @@ def _declaration_of(
 
 
 def _unpacked(declaration: Declaration, count: int) -> Sequence[DeclaredParameter]:
-    """With a pack at the end repeated, to make `count` parameters. Its members have no names of their own."""
+    """The declared parameters, with a final pack repeated to make `count` of them. A pack's members have no names."""
     parameters = declaration.parameters
     if len(parameters) == count or not (parameters and parameters[-1].is_pack):
         return parameters

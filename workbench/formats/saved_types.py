@@ -53,7 +53,10 @@ def split_types(data: bytes) -> tuple[bytes, SavedTypes | None]:
         return data, None
     line = _LINE.match(data, start + len(_MARK))
     if line and int(line[1]) != _VERSION:
-        raise FormatError(f"Its argument types are in format {int(line[1])}, and this workbench reads {_VERSION}.")
+        raise FormatError(
+            f"Its argument types are in format {int(line[1])}, and this workbench reads {_VERSION}. "
+            "Upgrade the workbench."
+        )
     try:
         if line is None:
             raise ValueError("there is no version")

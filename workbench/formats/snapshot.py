@@ -76,13 +76,15 @@ def is_manifest(data: bytes) -> bool:
 def read_manifest(data: bytes) -> list[Entry]:
     """Keys that this version does not know are ignored."""
     try:
-        manifest = json.loads(decode(data).removeprefix("\ufeff"))
+        manifest = json.loads(decode(data))
     except (ValueError, RecursionError) as error:
         raise FormatError(f"It is not valid JSON: {error}.") from None
     if _field(manifest, "format", str) != FORMAT:
         raise FormatError(f"Its format is not {FORMAT}.")
     if (version := _field(manifest, "version", int)) != VERSION:
-        raise FormatError(f"It has version {version}, and this workbench reads version {VERSION}. Upgrade it.")
+        raise FormatError(
+            f"It has version {version}, and this workbench reads version {VERSION}. Upgrade the workbench."
+        )
     entries: list[Entry] = _field(manifest, "builds", list)
     for entry in entries:
         _check(entry)

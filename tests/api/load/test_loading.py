@@ -145,7 +145,6 @@ def test_damage_is_an_error_with_its_place():
 @needs_gcc
 @pytest.mark.parametrize("flags", [[], ["-c", "-rdc=true"]], ids=["program", "relocatable"])
 def test_what_nvcc_builds(toolchain, with_nvcc, tmp_path, flags):
-    pytest.importorskip("zstandard")
     (tmp_path / "k.cu").write_text("__global__ void twice(float* x) { *x *= 2; }\nint main() {}")
     run(toolchain.find("nvcc"), "-arch=sm_80", f"-L{toolchain.root}/lib", *flags, "k.cu", "-o", "app", cwd=tmp_path)
     for arch in ("sm_80", "sm_90"):

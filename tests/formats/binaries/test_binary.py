@@ -18,12 +18,11 @@ from workbench.formats.binaries.binary import read_binary
 from workbench.formats.binaries.device_code import definitions, stated_target
 from workbench.formats.binaries.host_object import anchor_symbol, write_host_object
 
-HOST = write_host_object(small_bundle(), "small", "x86_64")
+HOST = write_host_object(small_bundle(), "small")
 
 
 @pytest.fixture(scope="module")
 def sound_files():
-    pytest.importorskip("lz4"), pytest.importorskip("zstandard")
     return seeds()
 
 
@@ -139,7 +138,6 @@ def test_a_damaged_member_does_not_hide_the_next(offset, form, value, field):
 
 @pytest.mark.parametrize("flags", ["--compress-mode=none", "--compress-mode=speed", "--compress-mode=size", "--concat"])
 def test_fatbins_against_nvidias_tools(toolchain, tmp_path, flags):
-    pytest.importorskip("lz4"), pytest.importorskip("zstandard")
     fatbinary, cuobjdump = toolchain.find("fatbinary"), toolchain.find("cuobjdump")
     if not fatbinary or not cuobjdump or flags.partition("=")[0] not in run(fatbinary, "--help"):
         pytest.skip(f"needs cuobjdump, and a fatbinary with {flags}")

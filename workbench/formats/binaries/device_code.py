@@ -32,7 +32,7 @@ def kind_of(head: bytes) -> str | None:
         return "ltoir"
     if head.startswith(_BITCODE_MAGICS):
         return "nvvm-ir"
-    text = decode(head[:_HEAD]).removeprefix("\ufeff")
+    text = decode(head[:_HEAD])
     if is_ptx(text):
         return "ptx"
     is_ir = re.search(r'^[ \t]*+(?:target triple *= *"nvptx|!nvvmir\.version\b)', text, re.MULTILINE)

@@ -21,8 +21,8 @@ def anchor_symbol(name: str) -> str:
     return f"cuda_oxide_artifact_anchor_246e25db_{re.sub(r'[^A-Za-z0-9]', '_', name)}_0_0_0"
 
 
-def write_host_object(bundle: bytes, name: str, machine: str | None = None) -> bytes:
-    machine = machine or platform.machine()
+def write_host_object(bundle: bytes, name: str) -> bytes:
+    machine = platform.machine()
     if machine not in _MACHINES:
         raise ArgumentError(f"Host objects are written for {' and '.join(_MACHINES)}, not {machine}. Write a .oxart.")
     strings = [anchor_symbol(name), oxart.SECTION, ".note.GNU-stack", ".symtab", ".strtab"]

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
-from workbench.errors import ArgumentError, FormatError, ToolNotFoundError
+from workbench.errors import ArgumentError, FormatError
 from workbench.formats.binaries.binary_data import Bytes, damaged
 
 # In the order that a loader prefers them.
@@ -81,16 +79,9 @@ class Payload:
         return contents
 
 
-def _library(name: str) -> Any:
-    try:
-        return importlib.import_module(name)
-    except ImportError:
-        package = name.partition(".")[0]
-        raise ToolNotFoundError(f"Unpacking this fatbin needs {package}. Run: pip install {package}") from None
-
-
 def _lz4(packed: bytes, claimed: int) -> bytes:
-    block = _library("lz4.block")
+    from lz4 import block
+
     try:
         return bytes(block.decompress(packed, uncompressed_size=claimed))
     except block.LZ4BlockError:
@@ -99,7 +90,8 @@ def _lz4(packed: bytes, claimed: int) -> bytes:
 
 def _zstd(packed: bytes, claimed: int) -> bytes:
     """As a stream, so that memory follows what the data holds, and not what it claims."""
-    zstandard = _library("zstandard")
+    import zstandard
+
     parts, length = [], 0
     try:
         for part in zstandard.ZstdDecompressor().read_to_iter(packed):

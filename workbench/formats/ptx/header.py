@@ -111,7 +111,7 @@ def definitions(text: str) -> dict[str, str]:
 
 
 def ptx_prototypes(text: str) -> Iterator[Prototype]:
-    """Of declarations too, which may stand inside another function."""
+    """The prototype of each function that is defined or declared. A declaration may stand inside another function."""
     from workbench.formats.ptx.parser import body_text
     from workbench.formats.ptx.syntax import Function
 

@@ -29,7 +29,7 @@ def _first_use(function: Function, names: Collection[str]) -> int | None:
 
 
 def mnemonics(text: str, symbol: str | None = None) -> list[str]:
-    """Those of one kernel's own body, or of the whole module, in order."""
+    """The mnemonics in one kernel's own body, or in the whole module, in order."""
     statements = (each for function in _functions(text, symbol) for each in split(body_text(function)))
     return ["".join(each.parts["mnemonic"].split()) for each in statements if each.kind == "code"]
 
