@@ -50,12 +50,12 @@ _INCLUDE = re.compile(rb'^\s*#\s*include "([^"]+)"', re.MULTILINE)
 _UNUSED_SECONDS = 30 * 24 * 3600
 
 
-def start_building() -> None:
-    """Builds the core and the common instructions in the background. A failure shows when they are needed."""
+def start_building(build: Callable[[], object]) -> None:
+    """Runs a build in the background. A failure shows when its library is needed."""
 
     def work() -> None:
         with contextlib.suppress(Error, OSError, RuntimeError):  # the last means that Python is exiting
-            core()
+            build()
 
     threading.Thread(target=work, name="building the CPU executor", daemon=True).start()
 
@@ -75,9 +75,9 @@ def families(names: Iterable[str]) -> dict[str, Path]:
     return {name: target.path for name, target in targets.items()}
 
 
-def build(*sources: Path, flags: Sequence[str] = ()) -> Path:
-    """A shared library of other sources, as one translation unit. The flags come last, so they may name libraries."""
-    return _Target(sources[0].stem, sources, (*_FAST, "-shared", *flags), ".so", _setup()).build()
+def build(source: Path, flags: Sequence[str] = ()) -> Path:
+    """A shared library of another source. The flags come last, so they may name libraries."""
+    return _Target(source.stem, [source], (*_FAST, "-shared", *flags), ".so", _setup()).build()
 
 
 class _Setup(NamedTuple):

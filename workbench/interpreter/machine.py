@@ -15,7 +15,6 @@ from pathlib import Path
 
 from workbench.errors import ArgumentError, Error
 from workbench.interpreter import library
-from workbench.interpreter.lowering.kernels import Kernel
 from workbench.interpreter.lowering.table import TableWriter
 from workbench.interpreter.outcome import Dim3, Outcome
 from workbench.interpreter.program import Program
@@ -136,9 +135,7 @@ class LoadedProgram:
             raise Error(f"The CPU executor could not load the code: {failure.decode(errors='replace')}.")
         self._kernels.update(names)
 
-    def variable_address(self, name: str) -> int:
-        """For kernels and for this process alike."""
-        self.program.variable_size(name)
+    def _variable_address(self, name: str) -> int:
         with self._lock:
             self._check_open()
             self._load([])
@@ -149,22 +146,22 @@ class LoadedProgram:
         if not self.program.has_variable(name):
             return None
         with self._lock:
-            return bytes((ctypes.c_char * self.program.variable_size(name)).from_address(self.variable_address(name)))
+            return bytes((ctypes.c_char * self.program.variable_size(name)).from_address(self._variable_address(name)))
 
-    def write_variable(self, name: str, data: bytes, offset: int = 0) -> None:
+    def write_variable(self, name: str, data: bytes) -> None:
         """No kernel can read a variable that the PTX lacks, so there is nothing to do for one."""
         if not self.program.has_variable(name):
             return
-        if not 0 <= offset <= (size := self.program.variable_size(name)) - len(data):
-            raise ArgumentError(f"{name} has {size} bytes, so {len(data)} do not fit at byte {offset}.")
+        if len(data) > (size := self.program.variable_size(name)):
+            raise ArgumentError(f"{name} has {size} bytes, so {len(data)} do not fit in it.")
         with self._lock:
-            ctypes.memmove(self.variable_address(name) + offset, data, len(data))
+            ctypes.memmove(self._variable_address(name), data, len(data))
 
     def launch(
         self,
         name: str,
         shape: Shape,
-        parameters: bytes | Sequence[bytes],
+        parameters: bytes,
         regions: Sequence[Region] = (),
         *,
         checks: Checks | None = None,
@@ -172,7 +169,7 @@ class LoadedProgram:
         workers: int = 0,
     ) -> Outcome:
         """A fault is part of the outcome, and so is a timeout. `workers` limits the host's threads, unless it is 0."""
-        packed = _packed(self.program.check(name), parameters)
+        packed = parameters[: self.program.check(name).parameter_bytes]  # a C struct of them may end with padding
         records = (_RegionRecord * len(regions))()
         for position, (each, address) in enumerate(zip(regions, addresses_of(regions), strict=True)):
             records[position] = _RegionRecord(
@@ -199,17 +196,6 @@ class LoadedProgram:
             size = c_uint64()
             output = ctypes.string_at(self._native.wb_output(self._session, ctypes.byref(size)), size.value)
         return self.program.read_outcome(json, output)
-
-
-def _packed(kernel: Kernel, parameters: bytes | Sequence[bytes]) -> bytes:
-    if isinstance(parameters, bytes):
-        return parameters[: kernel.parameter_bytes]  # a C struct of them may have padding at its end
-    if [len(each) for each in parameters] != [each.size for each in kernel.parameters]:
-        raise ArgumentError(f"The parameters of {kernel.name} have {[each.size for each in kernel.parameters]} bytes.")
-    packed = bytearray(kernel.parameter_bytes)
-    for value, (offset, size) in zip(parameters, kernel.parameters, strict=True):
-        packed[offset : offset + size] = value
-    return bytes(packed)
 
 
 def _run_stoppably(run: Callable[[], bytes | None], stop: c_int, timeout: float | None) -> bytes | None:

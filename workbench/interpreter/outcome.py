@@ -57,14 +57,6 @@ class Access:
     address: int  # in shared and local memory, within that space
     nearest: Nearest | None  # None for a null or wild address
 
-    @property
-    def distance(self) -> int | None:
-        """How many bytes it reaches past the end of the nearest array; negative before its start, and 0 inside."""
-        if self.nearest is None:
-            return None
-        start = self.address - self.nearest.address
-        return start if start < 0 else max(start + self.size - self.nearest.size, 0)
-
 
 @dataclass(frozen=True)
 class Finding:

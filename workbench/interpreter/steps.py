@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 from workbench.formats.ptx import syntax
@@ -46,6 +46,15 @@ class Step:
 
 
 Selector: TypeAlias = Callable[[syntax.Instruction], Sequence[Step]]
+
+
+def elements(operand: syntax.Operand) -> tuple[syntax.Operand, ...]:
+    """The scalars of `{a, b}` or of a vector register, or a scalar by itself."""
+    if isinstance(operand, syntax.Vector):
+        return tuple(operand.items)
+    if isinstance(operand, syntax.Register) and operand.vector > 1 and not operand.component:
+        return tuple(replace(operand, component=axis) for axis in "xyzw"[: operand.vector])
+    return (operand,)
 
 
 def temporary(name: str, type: str) -> syntax.Register:

@@ -28,11 +28,11 @@ def kernel_of(body, before=""):
 
 
 def run(loaded, name, grid, block, *values, **options):
-    """A value is an array, or the bytes of a parameter."""
+    """A value is an array, or the bytes of a parameter. No padding is put between them."""
     arrays = [each for each in values if isinstance(each, np.ndarray)]
     regions = [Region(str(index), each.ctypes.data, each.nbytes) for index, each in enumerate(arrays)]
     addresses = iter(addresses_of(regions))
-    parameters = [each if isinstance(each, bytes) else struct.pack("Q", next(addresses)) for each in values]
+    parameters = b"".join(each if isinstance(each, bytes) else struct.pack("Q", next(addresses)) for each in values)
     return loaded.launch(name, Shape((grid, 1, 1), (block, 1, 1)), parameters, regions, **options)
 
 
@@ -128,6 +128,16 @@ def test_modules_link_by_name():
 )
 def test_hand_written_ptx(body, expected):
     assert results_of(kernel_of(body)) == expected
+
+
+def test_loads_stores_and_atomics_of_128_bits():
+    """Each thread swaps in its own number twice over. Then only the last thread's comparison matches."""
+    body = """.reg .b128 %q<3>; cvt.u64.u32 %rd1, %r1; mov.b128 %q0, {%rd1, %rd1}; mov.b128 %q1, {7, 8};
+        st.global.b128 [cell], %q1; atom.global.exch.b128 %q2, [cell], %q0;
+        mov.b128 %q1, {100, 200}; atom.global.cas.b128 %q1, [cell], %q0, %q1; ld.global.b128 %q1, [cell];
+        mov.b128 {%rd1, %rd2}, %q2; mad.lo.u64 %rd3, %rd1, 10, %rd2;
+        mov.b128 {%rd1, %rd2}, %q1; sub.u64 %rd1, %rd2, %rd1; add.u64 %rd3, %rd3, %rd1; cvt.u32.u64 %r0, %rd3;"""
+    assert results_of(kernel_of(body, ".global .align 16 .b8 cell[16];")) == [178, 100, 111, 122]
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from workbench.interpreter.program import Program
 
 def launch(loaded, name, blocks, *arrays):
     regions = [Region(f"array {n}", array.ctypes.data, array.nbytes) for n, array in enumerate(arrays)]
-    parameters = [address.to_bytes(8, "little") for address in addresses_of(regions)]
+    parameters = b"".join(address.to_bytes(8, "little") for address in addresses_of(regions))
     outcome = loaded.launch(name, Shape((blocks, 1, 1), (cases.BLOCK, 1, 1)), parameters, regions, workers=1)
     assert outcome.fault is None
 

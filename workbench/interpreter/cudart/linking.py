@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import pickle
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -49,13 +47,7 @@ def runtime_library(toolchain: Toolchain) -> Path:
 
 
 def start_building(toolchain: Toolchain) -> None:
-    """Builds the runtime in the background. A failure shows when it is needed."""
-
-    def work() -> None:
-        with contextlib.suppress(Error, OSError, RuntimeError):  # the last means that Python is exiting
-            runtime_library(toolchain)
-
-    threading.Thread(target=work, name="building the CPU's CUDA runtime", daemon=True).start()
+    library.start_building(lambda: runtime_library(toolchain))
 
 
 def prepare(host: Relinkable, toolchain: Toolchain, target: Target) -> CpuCode:

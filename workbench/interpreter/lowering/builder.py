@@ -304,7 +304,3 @@ def expect_modifiers(modifiers: Sequence[str], known: frozenset[str]) -> None:
     for modifier in modifiers:
         if modifier not in known:
             raise Unsupported(f"it has the modifier .{modifier}")
-
-
-def elements(operand: syntax.Operand) -> Sequence[syntax.Operand]:
-    return operand.items if isinstance(operand, syntax.Vector) else [operand]

@@ -124,7 +124,7 @@ def _transfer(builder: Builder, target: syntax.Operand, arguments: list[Extent],
 def _system_call(builder: Builder, name: str, arguments: list[Extent], results: list[Extent]) -> None:
     result_type, types = _SYSTEM_CALLS[name]
     if [each.size for each in arguments] != [size_of(type) for type in types]:
-        raise Unsupported(f"it calls {name} with other parameters than it has")
+        raise Unsupported(f"it passes {name} the wrong number or size of arguments")
     inputs: list[Input] = [
         builder.computed(f"load.frame.{type}", width_of(type), [], extent.offset)
         for type, extent in zip(types, arguments, strict=True)

@@ -12,11 +12,12 @@ from workbench.interpreter.lowering.types import aligned, alignment_of, bytes_in
 Key: TypeAlias = tuple[str, int | None]  # a name and its scope
 
 
-def _blocks(block: syntax.Block) -> Iterator[syntax.Block]:
+def blocks_in(block: syntax.Block) -> Iterator[syntax.Block]:
+    """The block itself, and every one inside it."""
     yield block
     for statement in block.statements:
         if isinstance(statement, syntax.Block):
-            yield from _blocks(statement)
+            yield from blocks_in(statement)
 
 
 def _declared_in(block: syntax.Block, space: str) -> list[syntax.Variable]:
@@ -57,7 +58,7 @@ class FrameLayout:
         calls = [each for each in body.walk() if isinstance(each, syntax.Instruction) and each.opcode == "call"]
         if most := max((sum(map(_is_value, _passed(call))) for call in calls), default=0):
             self.size = self.spare + 8 * most
-        for block in _blocks(body):
+        for block in blocks_in(body):
             self._place(_declared_in(block, "local"), block.scope, self.size)
             for each in block.statements:
                 if isinstance(each, syntax.Variable) and each.space != "reg":

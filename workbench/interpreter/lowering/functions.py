@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
 from dataclasses import replace
 
 from workbench.formats.ptx import syntax
@@ -12,12 +11,12 @@ from workbench.interpreter.families.table import SELECTORS
 from workbench.interpreter.lowering import collectives, control, memory
 from workbench.interpreter.lowering.builder import Builder
 from workbench.interpreter.lowering.code import Exit, Function
-from workbench.interpreter.lowering.frames import FrameLayout
+from workbench.interpreter.lowering.frames import FrameLayout, blocks_in
 from workbench.interpreter.lowering.order import ordered
 from workbench.interpreter.lowering.simplifying import simplify
 from workbench.interpreter.lowering.symbols import Symbols
 from workbench.interpreter.lowering.words import use_short_cuts
-from workbench.interpreter.steps import Unsupported
+from workbench.interpreter.steps import Unsupported, elements
 
 _LOWERERS = collectives.LOWERERS | control.LOWERERS | memory.LOWERERS
 
@@ -47,7 +46,7 @@ def lower(symbols: Symbols, index: int) -> Function:
         raise Refusal(unit, node.line, node.name, str(reason)) from None
     scopes = {
         id(each): block.scope
-        for block in _blocks(body, statements)
+        for block in blocks_in(body)
         for each in block.statements
         if isinstance(each, syntax.Label | syntax.Targets)
     }
@@ -74,16 +73,9 @@ def lower(symbols: Symbols, index: int) -> Function:
     return function
 
 
-def _blocks(body: syntax.Block, statements: list[syntax.Statement]) -> Iterator[syntax.Block]:
-    yield body
-    yield from (each for each in statements if isinstance(each, syntax.Block))
-
-
 def _with_vectors_spelled_out(instruction: syntax.Instruction) -> syntax.Instruction:
     operands = (
-        syntax.Vector([replace(each, component=axis) for axis in "xyzw"[: each.vector]])
-        if isinstance(each, syntax.Register) and each.vector > 1 and not each.component
-        else each
+        syntax.Vector(items) if len(items := elements(each)) > 1 and isinstance(each, syntax.Register) else each
         for each in instruction.operands
     )
     return replace(instruction, operands=tuple(operands))

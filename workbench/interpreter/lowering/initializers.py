@@ -53,7 +53,7 @@ def image_of(symbols: Symbols, unit: int, variable: syntax.Variable) -> Image:
     if variable.initializer is not None:
         place(variable.initializer, 0, 0)
     if len(image.data) > variable_size(variable):
-        raise Unsupported("its initializer is longer than it is")
+        raise Unsupported("its initializer has more elements than it can hold")
     return image
 
 

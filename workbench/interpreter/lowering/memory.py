@@ -3,15 +3,7 @@
 from __future__ import annotations
 
 from workbench.formats.ptx import syntax
-from workbench.interpreter.lowering.builder import (
-    SPACES,
-    WINDOWS,
-    Builder,
-    Lowerer,
-    elements,
-    expect_modifiers,
-    space_of,
-)
+from workbench.interpreter.lowering.builder import SPACES, WINDOWS, Builder, Lowerer, expect_modifiers, space_of
 from workbench.interpreter.lowering.code import (
     STRONG_FLAG,
     SYSTEM_SCOPE_FLAG,
@@ -25,7 +17,7 @@ from workbench.interpreter.lowering.code import (
     plain_number,
 )
 from workbench.interpreter.lowering.types import size_of, width_of
-from workbench.interpreter.steps import GenericAddress, Step, Unsupported, Value
+from workbench.interpreter.steps import GenericAddress, Step, Unsupported, Value, elements
 
 _ADDRESSING = {Space.SHARED: Addressing.SHARED, Space.LOCAL: Addressing.LOCAL}
 _STRONG = frozenset({"volatile", "relaxed", "acquire", "release", "acq_rel", "mmio"})

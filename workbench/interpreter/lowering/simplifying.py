@@ -121,7 +121,7 @@ def _add_in_one_step(operation: Operation, scaled: dict[Input, _Scaled]) -> _Sca
         if (index := scaled.get(other)) and not index.start:
             operation.family, operation.handler = "core", f"element.{index.kind}"
             operation.inputs, operation.flags = [base, index.value], index.shift
-            is_element = isinstance(base, Constant) and index.kind in ("s32", "u32") and index.shift <= 16
+            is_element = index.kind in ("s32", "u32") and index.shift <= 16
             return index._replace(start=base) if is_element and isinstance(base, Constant) else None
     return None
 

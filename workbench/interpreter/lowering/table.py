@@ -61,8 +61,7 @@ class TableWriter:
         words.extend((_Record.VARIABLES, len(variables)))
         for variable, image in variables:
             words += _text(variable.name)
-            is_managed = any(each.name == "managed" for each in variable.attributes)
-            words.extend((variable.space == "const", is_managed, *_wide(variable_size(variable))))
+            words.extend((variable.space == "const", *_wide(variable_size(variable))))
             words += _text(image.data)
             words.append(len(image.relocations))
             for each in image.relocations:

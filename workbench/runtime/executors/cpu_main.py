@@ -25,7 +25,7 @@ class CpuService:
     """Each public method is a request that the parent can make."""
 
     def __init__(self, descriptor: int) -> None:
-        library.start_building()
+        library.start_building(library.core)
         self._memory = SharedMemory(descriptor)
         self._programs: dict[int, LoadedProgram | CpuLibrary] = {}
 

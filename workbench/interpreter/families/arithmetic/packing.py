@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from workbench.formats.ptx import syntax
 from workbench.interpreter.families.arithmetic.forms import Form, Lowering, constant, width
-from workbench.interpreter.steps import Step, Unsupported, Value
+from workbench.interpreter.steps import Unsupported, Value
 
 
 def join(form: Form, parts: list[Value]) -> Value:
@@ -14,7 +14,7 @@ def join(form: Form, parts: list[Value]) -> Value:
     if width(low.type) == 8:
         return Value(form.modular("mad", high, 256, form.extended(low)).operand, "b16")
     if width(low.type) == 64:
-        return form.step("pack.128", "b128", low, high, family="integers")
+        return form.step("join", "b128", low, high, family="core")
     return form.packed(low, high)
 
 
@@ -24,8 +24,7 @@ def split(form: Form, whole: Value, count: int) -> list[Value]:
         return [whole]
     size = width(whole.type) // 2
     if size == 64:
-        low, high = form.fresh("b64"), form.fresh("b64", "high")
-        form.steps.append(Step("integers", "unpack.128", [low, high], [whole]))
+        low, high = (form.step("half", "b64", whole, flags=half, family="core") for half in (0, 1))
     elif size == 32:
         low, high = form.step("lower.64", "b32", whole), form.step("upper.64", "b32", whole)
     else:
@@ -45,7 +44,7 @@ def _move(form: Form) -> Value | None:
         or len(vector.items) not in (1, 2, 4)
         or width(form.type) < 8 * len(vector.items)
     ):
-        raise Unsupported("its operands are not a whole and its parts")
+        raise Unsupported("it neither packs a vector into a register nor unpacks one")
     if vector is not destination:
         return join(form, [Value(item, f"b{width(form.type) // len(vector.items)}") for item in vector.items])
     # Storing the last part first lets its step write straight to the register.

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from workbench.formats.ptx import syntax
 from workbench.interpreter.families.arithmetic.forms import expand
-from workbench.interpreter.steps import Unsupported
+from workbench.interpreter.steps import Unsupported, elements
 
 # Types, layouts and state spaces mean different things in different positions. Other modifiers may come in any order.
 _POSITIONAL = re.compile(r"(b|s|u|f|bf|tf)\d+(x2)?|e\dm\d|row|col|global|shared(::\w+)?")
@@ -32,16 +32,6 @@ class Catalog:
     def require(self, instruction: syntax.Instruction, reason: str = "") -> None:
         if _canonical(instruction.mnemonic) not in self._accepted:
             raise Unsupported(reason)
-
-
-def elements(operand: syntax.Operand) -> tuple[syntax.Operand, ...]:
-    """The scalars of `{a, b}` or of a vector register, or a scalar by itself."""
-    if isinstance(operand, syntax.Vector):
-        return tuple(operand.items)
-    if isinstance(operand, syntax.Register) and operand.vector > 1 and not operand.component:
-        name, type_, scope, count = operand.name, operand.type, operand.scope, operand.vector
-        return tuple(syntax.Register(name, type_, scope, component, count) for component in "xyzw"[:count])
-    return (operand,)
 
 
 def vector_elements(instruction: syntax.Instruction, operand: syntax.Operand) -> tuple[syntax.Operand, ...]:

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from workbench.formats.ptx import syntax
-from workbench.interpreter.families.units.catalog import Catalog, elements, spaces_of
-from workbench.interpreter.steps import GenericAddress, Selector, Step, Unsupported, Value
+from workbench.interpreter.families.units.catalog import Catalog, spaces_of
+from workbench.interpreter.steps import GenericAddress, Selector, Step, Unsupported, Value, elements
 
 _MMA = "mma.sync.aligned."
 ROUNDING = "{,.rn,.rz,.rm,.rp}"

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from workbench.formats.ptx import syntax
-from workbench.interpreter.families.units.catalog import Catalog, elements, vector_elements
-from workbench.interpreter.steps import Selector, Step, Unsupported, Value
+from workbench.interpreter.families.units.catalog import Catalog, vector_elements
+from workbench.interpreter.steps import Selector, Step, Unsupported, Value, elements
 
 _TEXEL = ".v4.{f32,s32,u32}"
 TEXTURES = Catalog(

@@ -162,15 +162,19 @@ T saturate(T a) {
     return a > 0 ? (a < 1 ? a : 1) : 0;
 }
 
-// Runs a handler in the instruction's rounding mode. The call goes through a volatile pointer, because g++ would
-// move inlined arithmetic across fesetround.
-template <Handler handler>
-void directed(Warp& warp, const Instruction& in) {
+// Runs a handler in a rounding mode. The call goes through a volatile pointer, because g++ would move inlined
+// arithmetic across fesetround.
+WB_INLINE void run_rounded(Handler handler, Rounding rounding, Warp& warp, const Instruction& in) {
     static constexpr int modes[] = {FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD};
     const Handler volatile opaque = handler;
-    std::fesetround(modes[static_cast<int>(Flags{in.flags}.rounding())]);
+    std::fesetround(modes[static_cast<int>(rounding)]);
     opaque(warp, in);
     std::fesetround(FE_TONEAREST);
+}
+
+template <Handler handler>
+void directed(Warp& warp, const Instruction& in) {
+    run_rounded(handler, Flags{in.flags}.rounding(), warp, in);
 }
 
 // Registers NAME, which rounds to nearest, and NAME.directed.

@@ -84,8 +84,17 @@ u32 flush(u32 a) {
     return (a & Of::nan) >> Of::fraction_bits ? a : a & Of::sign;
 }
 
-// Single precision has over twice the digits of these formats, so rounding a sum or a product twice does no harm.
-inline u16 add_f16(u16 a, u16 b) { return narrow<F16>(real::with_gpu_nan(widen<F16>(a) + widen<F16>(b))); }
-inline u16 add_bf16(u16 a, u16 b) { return narrow<BF16>(real::with_gpu_nan(widen<BF16>(a) + widen<BF16>(b))); }
+// Applies a single precision operation. That has over twice the digits of these formats, so rounding twice is harmless.
+template <class Of, f32 (*operation)(f32, f32)>
+u16 in_single_precision(u16 a, u16 b) {
+    return narrow<Of>(operation(widen<Of>(a), widen<Of>(b)));
+}
+
+template <class Of>
+constexpr auto add = in_single_precision<Of, real::add<f32, false>>;
+template <class Of>
+constexpr auto minimum = in_single_precision<Of, real::minimum<f32, false>>;
+template <class Of>
+constexpr auto maximum = in_single_precision<Of, real::maximum<f32, false>>;
 
 }  // namespace wb::small

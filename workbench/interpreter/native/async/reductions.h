@@ -74,10 +74,8 @@ class Reduction {
 
     template <class Format>
     u16 of_halves(u16 old, u16 value) const {
-        const f32 a = small::widen<Format>(old), b = small::widen<Format>(value);
-        if (operator_ == Operator::add) return small::narrow<Format>(real::with_gpu_nan(a + b));
-        return small::narrow<Format>(operator_ == Operator::minimum ? real::minimum<f32, false>(a, b)
-                                                                    : real::maximum<f32, false>(a, b));
+        if (operator_ == Operator::add) return small::add<Format>(old, value);
+        return (operator_ == Operator::minimum ? small::minimum<Format> : small::maximum<Format>)(old, value);
     }
 
     template <class T>

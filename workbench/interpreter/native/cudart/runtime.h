@@ -60,7 +60,6 @@ cudaError_t query(Body);  // works even then
 class HandleTable {
   public:
     void remove(const void* handle) { objects_.erase(handle); }
-    void clear() { objects_.clear(); }
 
   protected:
     std::shared_ptr<void> find(const void* handle, cudaError_t otherwise) const;

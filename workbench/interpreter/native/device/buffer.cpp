@@ -19,8 +19,8 @@ ZeroedBytes::ZeroedBytes(size_t size) {
     } else if (void* mapped = mmap(nullptr, total, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
                mapped != MAP_FAILED) {
         storage_ = {mapped, Release{total}};
-        madvise(mapped, total,
-                MADV_HUGEPAGE);  // Page faults would take longer than the checks that a large shadow serves.
+        // Without huge pages, page faults would take longer than the checks that a large shadow serves.
+        madvise(mapped, total, MADV_HUGEPAGE);
     }
     if (!storage_) throw std::bad_alloc();
     start_ = reinterpret_cast<void*>((reinterpret_cast<uintptr_t>(storage_.get()) + alignment - 1) & -alignment);

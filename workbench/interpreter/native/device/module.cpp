@@ -82,12 +82,12 @@ class LoadedModule final : public Module {
         const size_t first = initializers_.size();
         for (u32 count = reader.word(); count > 0; --count) {
             const std::string name = reader.text();
-            const bool is_constant = reader.word(), managed = reader.word();
+            const bool is_constant = reader.word();
             Allocation* memory = memory_.allocate(reader.wide(), name);
             if (!memory) throw std::runtime_error("there is no memory for the variable " + name);
             memory->space = is_constant ? Space::constant : Space::global;
             memory->writable = !is_constant;
-            code_.variables.push_back({name, memory, managed});
+            code_.variables.push_back({name, memory});
             initializers_.push_back({reader.text(), reader.list([&] {
                                          return Relocation{reader.wide(), reader.word(), reader.wide(), reader.word(),
                                                            reader.word()};
@@ -185,7 +185,6 @@ class HostDevice final : public Device {
         return memory_.map(host, size, address, std::move(name));
     }
     void release(Allocation* allocation) override { memory_.release(allocation); }
-    Allocation* find(u64 address) override { return memory_.find(address); }
 
   private:
     Memory memory_;

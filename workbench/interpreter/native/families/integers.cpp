@@ -24,16 +24,6 @@ void add_with_carry(Warp& warp, const Instruction& in) {
     warp.write(in[1], carries);
 }
 
-void pack_128(Warp& warp, const Instruction& in) {
-    warp.write(in[0], warp.read<u64>(in[1]).cells);
-    warp.write(upper_half(in[0]), warp.read<u64>(in[2]).cells);
-}
-
-void unpack_128(Warp& warp, const Instruction& in) {
-    warp.write(in[0], warp.read<u64>(in[2]).cells);
-    warp.write(in[1], warp.read<u64>(upper_half(in[2])).cells);
-}
-
 template <class T>
 void add_unsigned(Registry& registry, const char* width) {
     registry.add({"popc", width}, lanewise<count_ones<T>>);
@@ -78,8 +68,6 @@ WB_FAMILY(registry) {
     registry.add("prmt", lanewise<permute>);
     registry.add("selector", lanewise<choose_selector>);
     registry.add("lop3", lanewise<look_up>);
-    registry.add("pack.128", pack_128);
-    registry.add("unpack.128", unpack_128);
     registry.add("dp2a", lanewise<video::dot_product<2>>);
     registry.add("dp4a", lanewise<video::dot_product<4>>);
     registry.add("video.1", lanewise<video::each_part<1>>);

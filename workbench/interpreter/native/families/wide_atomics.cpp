@@ -42,17 +42,6 @@ u32 on_pairs(u32 a, u32 b) {
     return combine(a, b) | u32{combine(a >> 16, b >> 16)} << 16;
 }
 
-// A NaN loses to a number, and -0 is less than +0.
-template <u16 infinity, bool takes_larger>
-u16 extreme(u16 a, u16 b) {
-    const bool a_is_nan = (a & 0x7fff) > infinity, b_is_nan = (b & 0x7fff) > infinity;
-    if (a_is_nan || b_is_nan) return a_is_nan && b_is_nan ? 0x7fff : a_is_nan ? b : a;
-    const auto rank = [](u16 bits) -> u16 { return bits & 0x8000 ? ~bits : bits | 0x8000; };
-    return (rank(a) > rank(b)) == takes_larger ? a : b;
-}
-
-f32 add_flushing(f32 a, f32 b) { return real::add<f32, true>(a, b); }
-
 template <bool compares>
 void exchange(Warp& warp, const Instruction& in) {
     const auto halves = [&](Operand operand, int lane, u64* value) {
@@ -79,16 +68,19 @@ void add_both(Registry& registry, const char* operation, const char* single, con
     registry.add({operation, pair}, reduce<u32, on_pairs<combine>>);
 }
 
+template <class Of>
+void add_format(Registry& registry, const char* single, const char* pair) {
+    add_both<small::add<Of>>(registry, "add", single, pair);
+    add_both<small::minimum<Of>>(registry, "min", single, pair);
+    add_both<small::maximum<Of>>(registry, "max", single, pair);
+}
+
 }  // namespace
 
 WB_FAMILY(registry) {
-    add_both<small::add_f16>(registry, "add", "f16", "f16x2");
-    add_both<small::add_bf16>(registry, "add", "bf16", "bf16x2");
-    add_both<extreme<0x7c00, false>>(registry, "min", "f16", "f16x2");
-    add_both<extreme<0x7c00, true>>(registry, "max", "f16", "f16x2");
-    add_both<extreme<0x7f80, false>>(registry, "min", "bf16", "bf16x2");
-    add_both<extreme<0x7f80, true>>(registry, "max", "bf16", "bf16x2");
-    registry.add("add.f32", reduce<f32, add_flushing>);
+    add_format<small::F16>(registry, "f16", "f16x2");
+    add_format<small::BF16>(registry, "bf16", "bf16x2");
+    registry.add("add.f32", reduce<f32, real::add<f32, true>>);
     registry.add("exch.b128", exchange<false>);
     registry.add("cas.b128", exchange<true>);
 }

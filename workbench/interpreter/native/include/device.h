@@ -28,13 +28,11 @@ struct Allocation {
     bool writable = true;    // by kernels
     bool unwritten = false;  // whether each launch starts with none of it written, for Checks::unwritten_reads
     u8* written = nullptr;   // or the caller's flag for each byte, which launches with that check read and set to 1
-    int tag = 0;             // the caller's own
 };
 
 struct Variable {
     std::string name;
     Allocation* memory;  // its address is a host pointer too
-    bool managed;
 };
 
 struct Parameter {
@@ -117,8 +115,7 @@ class WB_EXPORT Device {
     virtual Allocation* allocate(u64 size, std::string name = {}, bool host_visible = true) = 0;
     // Lets kernels use the caller's memory, at `address`, which is usually `host` itself. Null if it overlaps another.
     virtual Allocation* map(void* host, u64 size, u64 address, std::string name = {}) = 0;
-    virtual void release(Allocation*) = 0;      // frees or unmaps it
-    virtual Allocation* find(u64 address) = 0;  // the one that holds the address or starts there, or null
+    virtual void release(Allocation*) = 0;  // frees or unmaps it
 
     u64 heap_limit = 8 << 20;    // for malloc in kernels
     u64 output_limit = 8 << 20;  // of one launch's printf; the rest is dropped, and the outcome says so

@@ -217,14 +217,10 @@ inline void fused_chains(Warp& warp, const Instruction& in) {
     sums.write(warp, product);
 }
 
-// The variant is the rounding mode. The call is opaque, because g++ would move inlined arithmetic across fesetround.
+// The variant is the rounding mode.
 inline void double_product(Warp& warp, const Instruction& in) {
     require_whole_warp(warp, in);
-    static constexpr int modes[] = {FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD};
-    const Handler volatile opaque = fused_chains;
-    std::fesetround(modes[Product{in}.variant()]);
-    opaque(warp, in);
-    std::fesetround(FE_TONEAREST);
+    real::run_rounded(fused_chains, static_cast<Rounding>(Product{in}.variant()), warp, in);
 }
 
 }  // namespace wb::matrices

@@ -64,8 +64,6 @@ template <class Word>
 struct Accumulator {
     alignas(64) Word cells[columns][most_rows] = {};
 
-    Accumulator() = default;
-
     Accumulator(Warp& warp, const Product& product) {
         const bool packed = product.c() == Type::f16;
         for (int part = 0; part < 2 * product.row_tiles(); ++part) {
