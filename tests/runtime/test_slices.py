@@ -15,6 +15,7 @@ __global__ void vectors(float4* x, size_t length) {}
 __global__ void narrow(float* x, int length) {}
 __global__ void scalar(double x, size_t length) {}
 __global__ void nested(Pair pair) {}
+template <class T> __global__ void later(float* x, size_t length, T* out, float* y) {}
 """
 FLOATS = np.zeros(12, np.float32)
 
@@ -40,6 +41,11 @@ def test_the_count_is_in_the_pointers_elements_and_follows_the_array():
     arguments = packed(workbench.compile(SOURCE)["vectors"], Slice(array))
     array.resize((5, 4), refcheck=False)
     assert [each.data[8] for each in (arguments, arguments.refreshed())] == [3, 5]
+
+
+def test_a_template_is_deduced_from_the_right_array_after_a_slice():
+    launch = workbench.compile(SOURCE)["later"][1, 1].bind(Slice(FLOATS), np.zeros(1, np.int32), FLOATS)
+    assert launch.kernel.name == "later<int>"
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ from workbench.runtime.arguments import scalars
 from workbench.runtime.arguments.keywords import by_position
 from workbench.runtime.arguments.shape import Shape, make_shape
 from workbench.runtime.arguments.variable_values import decode_variable
-from workbench.runtime.arguments.wrappers import Slice
+from workbench.runtime.arguments.wrappers import by_parameter
 from workbench.runtime.model.image import Image
 from workbench.runtime.model.spec import NO_GEOMETRY
 
@@ -185,7 +185,7 @@ def _result_of(call: Call) -> Any:
 
 def _taking(function: FunctionInfo, values: Sequence[Any]) -> FunctionInfo:
     """Checks that Python can make this call, and drops the default parameters that `values` do not fill."""
-    given, most = len(values) + sum(isinstance(value, Slice) for value in values), len(function.parameters)
+    given, most = len(by_parameter(values)), len(function.parameters)
     if not function.required <= given <= most:
         fewest = f"{function.required} to " * (function.required < most)
         raise ArgumentError(f"{function.signature} takes {fewest}{count(most, 'argument')}, and got {given}.")

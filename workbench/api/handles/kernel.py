@@ -20,7 +20,7 @@ from workbench.formats.cpp.demangle import packed_spelling
 from workbench.formats.kernels import KernelInfo, Parameter, Resources, template_name
 from workbench.runtime.arguments.arrays import view_of
 from workbench.runtime.arguments.keywords import Signature
-from workbench.runtime.arguments.wrappers import Strided
+from workbench.runtime.arguments.wrappers import Strided, by_parameter
 from workbench.views.summary import figures, template_signature
 
 
@@ -192,7 +192,7 @@ class Template(Launchable, Inspectable):
         return [(template_signature(self._declaration), [each.name for each in self._declaration.parameters])]
 
     def _deduce(self, type_name: str, values: Sequence[Any]) -> str | None:
-        for parameter, value in zip(self._declaration.parameters, values, strict=False):
+        for parameter, value in zip(self._declaration.parameters, by_parameter(values), strict=False):
             words = "".join(word for word in parameter.words if word not in QUALIFIERS)
             is_array = words == f"{type_name}*" or (words.startswith(f"{type_name}[") and "][" not in words)
             if is_array and (view := view_of(value.array if isinstance(value, Strided) else value)):

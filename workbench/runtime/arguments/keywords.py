@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from workbench.errors import ArgumentError
-from workbench.runtime.arguments.wrappers import Slice
+from workbench.runtime.arguments.wrappers import Slice, by_parameter
 
 # A function as errors show it, and the names of its parameters.
 Signature = tuple[str, Sequence[str | None]]
@@ -22,7 +22,7 @@ def by_position(overloads: Sequence[Signature], values: Sequence[Any], named: Ma
             refusals.append(f"{shown} {error}")
     if len(orders) != 1:
         raise ArgumentError(
-            "Its overloads take these names in different orders. Give them by position."
+            "The overloads take these names in different orders. Give the arguments by position."
             if orders
             else "\n".join(refusals)
         )
@@ -30,7 +30,7 @@ def by_position(overloads: Sequence[Signature], values: Sequence[Any], named: Ma
 
 
 def _order(names: Sequence[str | None], values: Sequence[Any], named: Mapping[str, Any]) -> tuple[str, ...]:
-    position = len(values) + sum(isinstance(value, Slice) for value in values)
+    position = len(by_parameter(values))
     for name in named:
         if name not in names:
             raise ArgumentError(f"has no parameter called `{name}`.")

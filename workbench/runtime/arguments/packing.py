@@ -18,11 +18,13 @@ from workbench.runtime.arguments import scalars
 from workbench.runtime.arguments.arrays import View, view_of
 from workbench.runtime.arguments.dtypes import check_elements
 from workbench.runtime.arguments.wrappers import (
+    LENGTH,
     Displaced,
     Slice,
     Strided,
     TensorMap,
     Texture,
+    by_parameter,
     tensor_map_spec,
     texture_spec,
 )
@@ -33,7 +35,6 @@ if TYPE_CHECKING:
     from workbench.formats.host_functions import FunctionInfo
 
 _UNTYPED_POINTER = cpptypes.Pointer(cpptypes.Void(), const=False)
-_LENGTH = object()  # a placeholder for the length, which is the second parameter that a Slice fills
 
 
 class Reference(NamedTuple):
@@ -250,7 +251,7 @@ def _check_slice(address: Parameter, length: Parameter) -> None:
 def pack(kernel: KernelInfo | FunctionInfo, values: Sequence[Any]) -> Arguments:
     parameters, given = kernel.parameters, len(values)
     if any(isinstance(value, Slice) for value in values):
-        values = [each for value in values for each in ((value, _LENGTH) if isinstance(value, Slice) else (value,))]
+        values = by_parameter(values)
     if len(values) != len(parameters):
         note = ", with each Slice as two" * (len(values) != given)
         raise ArgumentError(
@@ -259,7 +260,7 @@ def pack(kernel: KernelInfo | FunctionInfo, values: Sequence[Any]) -> Arguments:
     arguments = Arguments(parameters[-1].offset + parameters[-1].size if parameters else 0)
     for index, (parameter, value) in enumerate(zip(parameters, values, strict=True), start=1):
         type_ = parameter.ctype
-        if value is _LENGTH:
+        if value is LENGTH:
             continue
         if isinstance(type_, cpptypes.Named):
             type_ = cpptypes.Bits(type_.name, parameter.size)

@@ -22,7 +22,7 @@ class Shape:
     stream: int | None = None
     device: int | None = None
     timeout: float | None = None
-    stream_owner: Any = None
+    stream_owner: Any = None  # held so that the stream is not destroyed
 
 
 def from_brackets(key: Any) -> Shape:

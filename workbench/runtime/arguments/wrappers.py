@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from workbench.runtime.arguments.arrays import View, contiguous_strides, view_of
 from workbench.runtime.gpu.descriptors import ADDRESS_MODES, TENSOR_MAP_TYPES, TEXTURE_FORMATS
 from workbench.runtime.model.spec import TensorMapSpec, TextureSpec
 
+LENGTH = object()  # a placeholder for the second parameter that a Slice fills
 _MOST_REMEMBERED = 256
 _valid_tensor_maps: set[Hashable] = set()
 
@@ -54,6 +55,11 @@ class Slice:
 
     def __post_init__(self) -> None:
         _require(_view(self).strides is None, "A slice's array must be contiguous. Pass a contiguous copy.")
+
+
+def by_parameter(values: Sequence[Any]) -> list[Any]:
+    """One value for each parameter that these fill: each Slice is followed by `LENGTH`."""
+    return [each for value in values for each in ((value, LENGTH) if isinstance(value, Slice) else (value,))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,9 +201,11 @@ def tensor_map_spec(tensor_map: TensorMap, view: View) -> TensorMapSpec:
     _require(row % 16 == 0, f"The box's last axis must be a multiple of 16 bytes, not {row}.")
     _require(swizzle in (0, 32, 64, 128), f"swizzle must be 0, 32, 64 or 128, not {swizzle!r}.")
     _require(not swizzle or row <= swizzle, f"The box's last axis has {row} bytes, more than the swizzle's {swizzle}.")
-    _require(tensor_map.l2_promotion in (0, 64, 128, 256), "l2_promotion is 0, 64, 128 or 256.")
+    promotion = tensor_map.l2_promotion
+    _require(promotion in (0, 64, 128, 256), f"l2_promotion must be 0, 64, 128 or 256, not {promotion!r}.")
     _require(
-        not tensor_map.fill_nan or view.dtype in ("float16", "bfloat16", "float32", "float64"), "fill_nan needs floats."
+        not tensor_map.fill_nan or view.dtype in ("float16", "bfloat16", "float32", "float64"),
+        f"fill_nan needs floats of 16 bits or more, and the array holds {view.dtype}.",
     )
     return TensorMapSpec(
         view.dtype,
@@ -206,6 +214,6 @@ def tensor_map_spec(tensor_map: TensorMap, view: View) -> TensorMapSpec:
         strides[-2::-1],
         tuple(map(int, box[::-1])),
         swizzle,
-        tensor_map.l2_promotion,
+        promotion,
         bool(tensor_map.fill_nan),
     )
