@@ -1,5 +1,6 @@
 """Host functions with no GPU: the library, its types, the checks of arguments, and the calls that launch nothing."""
 
+import os
 import sys
 
 import numpy as np
@@ -36,6 +37,15 @@ def entered(function, *values):
     if driver.absence():
         report.last_error = 0  # the runtime's complaint that there is no driver
     return failure_in(report, call, result) or decode_result(info.result, result)
+
+
+def test_an_unloaded_library_keeps_no_file_open(functions):
+    code = functions["run"]._image.cubin
+    LoadedLibrary(code).unload()  # the libraries that it needs may open files of their own
+    before = len(os.listdir("/proc/self/fd"))
+    library = LoadedLibrary(code)
+    library.unload()
+    assert len(os.listdir("/proc/self/fd")) <= before
 
 
 def test_names_and_signatures(module, functions):

@@ -14,7 +14,7 @@ from typing import Any
 
 from workbench.errors import ArgumentError, Error
 from workbench.formats.cpp.demangle import demangle
-from workbench.process.memory_files import memory_file
+from workbench.process.memory_files import library_path
 from workbench.runtime import output
 from workbench.runtime.gpu import driver
 from workbench.runtime.gpu.launcher import patched_parameters, read_device, write_device
@@ -70,14 +70,11 @@ class LoadedLibrary:
     in_graph = False
 
     def __init__(self, code: bytes) -> None:
-        # The loader knows a library by its path, so the descriptor stays open, and is never reused.
-        descriptor = memory_file("workbench-library")
+        self._file = ExitStack()  # it stays open, since a tool such as compute-sanitizer may read it by its path
         try:
-            with open(descriptor, "wb", closefd=False) as file:
-                file.write(code)
-            self._library = ctypes.CDLL(f"/proc/self/fd/{descriptor}")
+            self._library = ctypes.CDLL(self._file.enter_context(library_path(code)))
         except OSError as error:
-            os.close(descriptor)
+            self._file.close()
             raise Error(f"The host functions could not be loaded: {error}") from None
         self._library.workbench_call.restype = None
 
@@ -126,7 +123,8 @@ class LoadedLibrary:
             write_device(place[0], data)
 
     def unload(self) -> None:
-        """Does nothing, because the library's threads and the handlers that it has registered may still run."""
+        """Closes only the file, because the library's threads and the handlers that it has registered may still run."""
+        self._file.close()
 
 
 class IsolatedLibrary(LoadedLibrary):
