@@ -73,6 +73,7 @@ def test_a_failed_build_keeps_the_old_output(command):
         (["compile", "k.cu", "--payload", "ptx"], "Name the bundle too"),
         (["compile", "absent.cu"], "Cannot read absent.cu"),
         (["inspect", "k.cu"], "is source, and has no layout"),
+        (["inspect", "k.cuh", "--bundle", "0", "--expect", "spills=0"], "is source, and has no bundles"),
         (["doctor", "--", "-G"], "builds nothing"),
     ],
 )

@@ -34,7 +34,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a compiler option for the new side alone, as in: --new-option=-maxrregcount=32",
     )
     add_build_flags(parser)
-    parser.epilog = f"Exits with 0 for the same, 1 for different, and 2 if it could not compare. {parser.epilog}"
+    parser.epilog = (
+        f"Exits with 1 if the sides differ or a build fails, and with 2 for any other error. {parser.epilog}"
+    )
 
 
 def run(flags: argparse.Namespace) -> Report:

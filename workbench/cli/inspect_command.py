@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from workbench.api.load.binaries import damage_errors, open_layout
+from workbench.api.load.binaries import damage_errors, is_source_file, open_layout
 from workbench.cli import Report
 from workbench.errors import ArgumentError
 from workbench.formats.arch import Arch
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(flags: argparse.Namespace) -> Report:
     if flags.expect or flags.arch is not None:
         return _check_expectations(flags)
-    if flags.file.lower().endswith(".cu") and Path(flags.file).is_file():
+    if is_source_file(flags.file) and Path(flags.file).is_file():
         raise ArgumentError(
             f"{flags.file} is source, and has no layout. Build it with `workbench compile`, or add --expect."
         )
@@ -40,7 +40,7 @@ def _check_expectations(flags: argparse.Namespace) -> Report:
     from workbench.features.expect import files
     from workbench.features.expect.view import WithOutcomes
 
-    if flags.expect and flags.file.lower().endswith(".cu"):
+    if flags.expect and is_source_file(flags.file):
         from workbench.api.builds.building import build_module
         from workbench.api.handles.module import summary_of
         from workbench.features.expect import command as expecting

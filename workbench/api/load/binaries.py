@@ -6,6 +6,7 @@ import contextlib
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TypeGuard
 
 from workbench.common.wording import some_of
 from workbench.errors import ArgumentError, FormatError, UnknownNameError
@@ -16,6 +17,10 @@ from workbench.views.layout import Layout
 from workbench.views.printable import printable
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
+
+
+def is_source_file(source: Source) -> TypeGuard[str | os.PathLike[str]]:
+    return isinstance(source, str | os.PathLike) and os.fspath(source).lower().endswith((".cu", ".cuh"))
 
 
 @collector_paused()

@@ -7,14 +7,13 @@ import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeGuard
 
 from workbench.api.builds import building
 from workbench.api.code.compiled import Compiled, LoadedFile
 from workbench.api.environment import current_gpu, current_toolchain
 from workbench.api.handles.module import Module
 from workbench.api.load import materializing
-from workbench.api.load.binaries import Source, open_layout, undamaged
+from workbench.api.load.binaries import Source, is_source_file, open_layout, undamaged
 from workbench.api.load.payload_choice import Candidate, nothing_for, ranked
 from workbench.common.wording import some_of
 from workbench.engine.toolkit import nvrtc_library
@@ -44,10 +43,6 @@ def load(source: Source, *, arch: str | int | None = None, bundle: str | int | N
     layout = open_layout(source, bundle)
     with undamaged(layout):
         return _load(layout, _the_group(layout), wanted, started)
-
-
-def is_source_file(source: Source) -> TypeGuard[str | os.PathLike[str]]:
-    return isinstance(source, str | os.PathLike) and os.fspath(source).lower().endswith((".cu", ".cuh"))
 
 
 def _the_group(layout: Layout) -> Group:

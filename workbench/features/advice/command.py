@@ -15,9 +15,9 @@ from workbench.api.handles.kernel import Kernel, Overloads, Template, info_of, i
 from workbench.api.handles.module import Module, compiled_of, members_of
 from workbench.api.launches.launch import Launch, call_of
 from workbench.api.load import materializing
-from workbench.api.load.binaries import open_layout, undamaged
+from workbench.api.load.binaries import is_source_file, open_layout, undamaged
 from workbench.api.load.foreign_kernels import module_of
-from workbench.api.load.loading import is_source_file, load, own_target
+from workbench.api.load.loading import load, own_target
 from workbench.api.load.payload_choice import nothing_for, ranked
 from workbench.errors import ArgumentError
 from workbench.features.advice import omissions

@@ -7,8 +7,9 @@ from typing import Any
 
 from workbench.api.handles.display import Inspectable, inspection_of
 from workbench.api.launches.launch import Launch
+from workbench.api.load.binaries import is_source_file
 from workbench.api.load.foreign_kernels import module_of
-from workbench.api.load.loading import is_source_file, load
+from workbench.api.load.loading import load
 from workbench.features.inspector.binary_inspector import BinaryInspector, inspect_binary
 from workbench.features.inspector.result import Inspector
 
