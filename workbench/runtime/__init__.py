@@ -1,1 +1,1 @@
-"""The only room that calls the driver: arguments, launch specs and executors."""
+"""The only layer that calls the driver: arguments, launch specs and executors."""

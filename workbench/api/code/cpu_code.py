@@ -11,6 +11,7 @@ from workbench.analysis.cpu_findings import Describer
 from workbench.analysis.findings import Finding, Source
 from workbench.analysis.kernel_names import name_of
 from workbench.common.notices import notify
+from workbench.common.wording import some_of
 from workbench.engine.compilers.host_libraries import nvidia_runtime
 from workbench.engine.host.program_build import reads_clock
 from workbench.engine.host.relinking import Relinkable
@@ -26,7 +27,6 @@ from workbench.interpreter.program import Program
 from workbench.runtime.model.target_limits import largest_gpu, multiprocessor_of
 from workbench.views.findings import place_of
 
-_MAX_NAMES = 5
 _VERSION_SUFFIX = re.compile(r"(_v\d+)?(_pt(sz|ds))?$")  # NVIDIA's headers add it to the name that users write
 _OWNERS = {
     "cublas": "cuBLAS",
@@ -96,8 +96,8 @@ def target_for(arch: Arch, toolchain: Toolchain, per_thread: bool = False) -> Ta
 
 def describe_missing(names: Sequence[str]) -> str:
     owners = [owner for pattern, owner in _OWNERS.items() if any(re.match(pattern, name) for name in names)]
-    listed = ", ".join(names[:_MAX_NAMES]) + f" and {len(names) - _MAX_NAMES} more" * (len(names) > _MAX_NAMES)
-    return f"it calls {listed}, and the CPU does not have {' or '.join(owners) or ('those' if names[1:] else 'that')}"
+    lacking = " or ".join(owners) or ("those" if names[1:] else "that")
+    return f"it calls {some_of(names)}, and the CPU does not have {lacking}"
 
 
 def _first_call(names: Sequence[str], source: Source, ptx: Sequence[str]) -> list[tuple[str, int]]:

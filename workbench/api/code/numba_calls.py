@@ -24,8 +24,7 @@ _exports: weakref.WeakKeyDictionary[Compiled, tuple[list[Name], list[Any]]] = we
 def declare(compiled: Compiled, name: str, signature: Any) -> Any:
     if compiled.provides and not compiled.provides.is_current:
         raise ArgumentError(f"This is an old build of {compiled.provides.cell.title}. Use the new one.")
-    if compiled.dependencies:
-        compiled.dependencies.check_current(f"the cell `{compiled.label}`")
+    compiled.check_current(f"the cell `{compiled.label}`")
     functions, linked = _exports.get(compiled) or _exports.setdefault(compiled, _export(compiled))
     spelling = "".join(name.split())
     found = [function for function in functions if spelling in ("".join(function.key.split()), function.base)]

@@ -13,6 +13,7 @@ from workbench.analysis.findings import Finding, Source, findings_of
 from workbench.analysis.memory import PADDING
 from workbench.analysis.program_outcome import INPUT_ENDED, outcome_of, signal_name
 from workbench.api.environment import current_gpu
+from workbench.common.files import replace_file
 from workbench.common.notices import notify
 from workbench.engine import drafts
 from workbench.engine.builds import journal
@@ -159,8 +160,7 @@ class Program:
 
 
 def _write_executable(path: Path, code: bytes) -> None:
-    path.unlink(missing_ok=True)
-    path.write_bytes(code)
+    replace_file(path, code)
     path.chmod(0o755)
 
 

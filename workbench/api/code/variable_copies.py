@@ -9,10 +9,9 @@ from workbench.api.code.compiled import Compiled
 
 def changed_values(base: Compiled) -> dict[str, bytes]:
     """The variables that have changed since the build. The others may get new initial values from a macro."""
-    values, cubin = base.image.store.snapshot(), base.image.cubin
+    values = base.image.store.snapshot()
     for each in base.image.variables:
-        first = bytes(each.size) if each.offset is None else cubin[each.offset : each.offset + each.size]
-        if values.get(each.name) == first:
+        if values.get(each.name) == base.image.initial_bytes(each):
             del values[each.name]
     return values
 

@@ -119,8 +119,9 @@ class Image:
 
     def bytes_of(self, variable: Variable) -> bytes:
         """Its current value."""
-        if data := self.store.read(variable.name):
-            return data
+        return self.store.read(variable.name) or self.initial_bytes(variable)
+
+    def initial_bytes(self, variable: Variable) -> bytes:
         start = variable.offset
         return bytes(variable.size) if start is None else self.cubin[start : start + variable.size]
 
