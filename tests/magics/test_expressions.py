@@ -38,6 +38,12 @@ def test_every_line_magic_takes_template_arguments(ask, shell, monkeypatch):
     assert list(contenders) == ["ns::tt<float, 1>", "plain"]
 
 
+def test_a_kernel_that_has_its_shape_already_is_bound_and_not_run(ask, shell):
+    shell.user_ns["shaped"] = shell.user_ns["plain"].cpu[1, 1]
+    assert launch_from("shaped(x)", Scope(shell.user_ns, {})).kernel.name == "plain"
+    assert not shell.user_ns["x"].any()
+
+
 def test_only_a_kernels_angle_brackets_are_template_arguments(ask, shell):
     python = 'm["tt<float>"][1, n < 2](x, x.tt<3, n > 0)'
     assert with_instances(python, Scope(shell.user_ns, {})) == python

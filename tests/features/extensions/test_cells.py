@@ -222,6 +222,9 @@ def test_its_launches_can_be_looked_into(names, counted):
 def test_a_magic_takes_a_call_for_the_launch_that_it_makes(names, shell):
     shell.user_ns["x"] = torch.ones(4)
     assert "scale<float>" in repr(shell.run_line_magic("cuda_profile", "times.cpu(x)"))
+    assert "scale<float>" in repr(shell.run_line_magic("cuda_profile", "times.cpu.launches(x)[0]"))
+    for call in ("times(1 / 0)", "times.launches(1 / 0)[0]"):
+        assert "Kernels: the hottest" in repr(shell.run_line_magic("cuda_profile", f"--dry-run {call}"))
     with pytest.raises(UsageError, match=r"where launches no kernel. Choose one launch, as in where.launches"):
         shell.run_line_magic("cuda_profile", "where.cpu(x)")
 

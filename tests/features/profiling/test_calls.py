@@ -2,9 +2,11 @@
 
 import textwrap
 
+import numpy as np
 import pytest
 
 import workbench
+from workbench.runtime.gpu import driver
 
 START = """
 import re, sys, pytest, workbench
@@ -39,12 +41,43 @@ def test_a_dry_run_calls_nothing():
     assert "lts__t_sector_hit_rate.pct" in repr(workbench.profile(pytest.fail, "caches", dry_run=True))
 
 
+CALLS = ("model(1)", "abs(model(1))", "model(1).sum().backward()", "model(1).T", "model(1) @ 2", "layers[0](model(1))")
+
+
+def test_the_magics_dry_run_calls_nothing(shell):
+    shell.user_ns.update(model=pytest.fail, layers=[pytest.fail])
+    for call in (*CALLS, "model", "layers[0]", "lambda: model(1)"):
+        assert "Kernels: the hottest" in repr(shell.run_line_magic("cuda_profile", f"--dry-run {call}"))
+
+
 @pytest.mark.no_gpu
 def test_a_call_needs_a_gpu_and_is_not_made_without_one(shell):
     with pytest.raises(workbench.NoDeviceError, match="Profiling a Python call needs a GPU"):
         workbench.profile(pytest.fail)
-    with pytest.raises(workbench.NoDeviceError, match="Profiling a Python call needs a GPU"):
-        shell.run_line_magic("cuda_profile", "abs(-1)")
+    shell.user_ns.update(model=pytest.fail, layers=[pytest.fail])
+    for call in CALLS:
+        with pytest.raises(workbench.NoDeviceError, match="Profiling a Python call needs a GPU"):
+            shell.run_line_magic("cuda_profile", call)
+
+
+def test_a_launch_is_bound_and_not_run_however_it_is_written(shell):
+    kernel, x = workbench.compile("__global__ void k(float* x) { *x = 1; }")["k"], np.zeros(1, np.float32)
+    shell.user_ns.update(k=kernel, x=x, shaped=kernel[1, 1], rest=iter([kernel]), launches=[kernel[1, 1].bind(x)])
+    for launch in ("shaped(x)", "k[1, 1].bind(x)", "k.configure(1, 1)(x)", "next(rest)[1, 1](x)", "launches[0]"):
+        assert "Kernels: k\n" in repr(shell.run_line_magic("cuda_profile", f"--dry-run {launch}"))
+    assert not x.any()
+    with pytest.raises(workbench.ArgumentError, match="needs a grid"):
+        shell.run_line_magic("cuda_profile", "--dry-run k(x)")
+
+
+def test_with_a_gpu_the_magic_makes_the_first_call_and_sees_local_variables(shell, monkeypatch):
+    monkeypatch.setattr(driver, "absence", lambda: None)
+    monkeypatch.setattr("workbench.features.profiling.functions.profile_call", lambda call, *_, **__: call())
+    shell.user_ns.update(x="global", seen=(seen := []))
+    magic = shell.find_line_magic("cuda_profile")
+    magic("seen.append(x)", local_ns={"x": "call"})
+    magic("lambda: seen.append(x)", local_ns={"x": "lambda"})
+    assert seen == ["call", "call", "lambda"]
 
 
 @pytest.mark.gpu

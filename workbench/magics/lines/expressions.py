@@ -124,10 +124,27 @@ def _closing_angle(text: str, start: int) -> int:
     raise UsageError(f"The < after {text[: start - 1].split()[-1]} is never closed by a >.")
 
 
-def bind_launch(call: ast.Call) -> ast.Call:
-    """`f(...)` becomes `f.bind(...)`."""
-    binder = ast.copy_location(ast.Attribute(call.func, "bind", ast.Load()), call.func)
-    return ast.copy_location(ast.Call(binder, call.args, call.keywords), call)
+def is_lookup(node: ast.expr) -> bool:
+    """Whether evaluating it has no side effect, unlike the `x.add_(1).sum` of `x.add_(1).sum()`."""
+    if isinstance(node, ast.Call):
+        return method_called(node) in ("configure", "instance")
+    return isinstance(node, ast.Name) or (isinstance(node, ast.Attribute | ast.Subscript) and is_lookup(node.value))
+
+
+def method_called(node: ast.expr) -> str | None:
+    return node.func.attr if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) else None
+
+
+def looks_like_launch(node: ast.expr) -> bool:
+    """`f[...](...)` or `f(...)(...)`, which may be our launch or another library's."""
+    return isinstance(node, ast.Call) and isinstance(node.func, ast.Subscript | ast.Call)
+
+
+def parse(expression: str, scope: Scope) -> ast.expr:
+    try:
+        return ast.parse(with_instances(expression, scope).strip(), mode="eval").body
+    except SyntaxError:
+        raise UsageError(f"Give a launch, such as kernel[grid, block](...), not {expression!r}.") from None
 
 
 def launch_from(expression: str, scope: Scope) -> Launch:
@@ -139,30 +156,21 @@ def launch_from(expression: str, scope: Scope) -> Launch:
         "launch. A kernel of Triton, CuPy or Numba cannot be run by this magic, but %cuda_profile and %cuda_time take "
         "its launch, and workbench.inspect, workbench.advise and workbench.diff take the kernel itself."
     )
-    if not isinstance(launch := launch_or_value(expression, scope, refusal), Launch):
+    node = parse(expression, scope)
+
+    def in_place_of(callee: Any) -> Any:
+        if isinstance(callee, ExtensionCall):
+            return functools.partial(only_launch, callee, True)
+        if looks_like_launch(node):
+            raise refusal
+        return callee
+
+    if not isinstance(launch := evaluate(node, scope, in_place_of), Launch):
         raise refusal
     return launch
 
 
-def launch_or_value(expression: str, scope: Scope, refusal: UsageError | None = None) -> Any:
-    """Our launch is bound, and anything else is evaluated. With `refusal`, another library's launch raises that."""
-    try:
-        tree = ast.parse(with_instances(expression, scope).strip(), mode="eval")
-    except SyntaxError:
-        raise UsageError(f"Give a launch, such as kernel[grid, block](...), not {expression!r}.") from None
-    is_bound = isinstance(tree.body, ast.Call) and isinstance(tree.body.func, ast.Subscript | ast.Call)
-
-    def binding(callee: Any) -> Any:
-        if isinstance(callee, ExtensionCall):
-            return functools.partial(_only_launch, callee, bool(refusal))
-        if is_bound and refusal and not hasattr(callee, "bind"):
-            raise refusal
-        return getattr(callee, "bind", callee) if is_bound else callee
-
-    return _evaluate(tree, scope, binding)
-
-
-def _only_launch(callee: Any, is_needed: bool, /, *values: Any, **named: Any) -> Any:
+def only_launch(callee: Any, is_needed: bool, /, *values: Any, **named: Any) -> Any:
     """A PyTorch extension's function is called, and gives its launch if it makes just one.
 
     The CPU measures one launch at a time, so there it has to.
@@ -188,7 +196,7 @@ def value_or_path(text: str, scope: Scope) -> Any:
     if names_path(text, scope):
         return Path(text).expanduser()
     try:
-        return _without_launching(with_instances(text, scope), scope)
+        return evaluate(ast.parse(with_instances(text, scope), mode="eval").body, scope)
     except (NameError, SyntaxError, AttributeError, TypeError) as error:
         if _LOOKS_LIKE_PATH.fullmatch(text):
             folder = os.path.dirname(text)
@@ -199,19 +207,27 @@ def value_or_path(text: str, scope: Scope) -> Any:
         raise UsageError(f"{text} is not a file, nor an expression that Python can evaluate: {error}.") from None
 
 
-def _without_launching(text: str, scope: Scope) -> Any:
-    """Our `kernel[grid, block](...)` is bound. Any other call is made, since it may give a kernel, as Triton's does."""
+def evaluate(node: ast.expr, scope: Scope, in_place_of: Callable[[Any], Any] = lambda callee: callee) -> Any:
+    """Our `kernel[grid, block](...)` is bound and not run, and so is a host function's call.
+
+    Any other call is made, to `in_place_of(callee)`, since it may give a launch, or a kernel as Triton's does.
+    """
+    from workbench.api.handles.functions import HostFunction
     from workbench.api.launches.brackets import Configured
 
     def binding(callee: Any) -> Any:
-        return callee.bind if isinstance(callee, Configured) else callee
+        return callee.bind if isinstance(callee, Configured | HostFunction) else in_place_of(callee)
 
-    return _evaluate(ast.parse(text, mode="eval"), scope, binding)
+    if isinstance(node, ast.Call):
+        node = ast.Call(ast.Call(ast.Name("_binding", ast.Load()), [node.func], []), node.args, node.keywords)
+    return value_of(node, scope.merged() | {"_binding": binding})
 
 
-def _evaluate(tree: ast.Expression, scope: Scope, binding: Callable[[Any], Any]) -> Any:
-    """If the expression is a call, `binding(callee)` is called in place of the callee."""
-    if isinstance(call := tree.body, ast.Call):
-        call.func = ast.Call(ast.Name("_binding", ast.Load()), [call.func], [])
-    code = compile(ast.fix_missing_locations(tree), "<magic>", "eval")
-    return eval(code, scope.globals, {**scope.locals, "_binding": binding})
+def as_function(node: ast.expr, namespace: dict[str, Any]) -> Any:
+    """A function that evaluates the expression each time that it is called."""
+    return value_of(ast.Lambda(ast.arguments([], [], None, [], [], None, []), node), namespace)
+
+
+def value_of(node: ast.expr, namespace: dict[str, Any]) -> Any:
+    """Takes one namespace, because a lambda or a generator in the expression would not see `eval`'s locals."""
+    return eval(compile(ast.fix_missing_locations(ast.Expression(node)), "<magic>", "eval"), namespace)

@@ -9,7 +9,15 @@ from typing import Any
 from IPython.core.error import UsageError
 
 from workbench.api.handles.extension_call import ExtensionCall
-from workbench.magics.lines.expressions import Scope, bind_launch, with_instances
+from workbench.magics.lines.expressions import (
+    Scope,
+    as_function,
+    evaluate,
+    is_lookup,
+    method_called,
+    value_of,
+    with_instances,
+)
 from workbench.magics.parsing import MagicParser
 
 PARSER = MagicParser("%cuda_time", "Time launches, and CuPy or PyTorch calls, on the GPU. Commas separate several.")
@@ -47,7 +55,7 @@ def contenders_in(expression: str, namespace: dict[str, Any]) -> dict[str, Any]:
         raise UsageError(f"Say what to time, as in: {_EXAMPLE}") from None
     if isinstance(body, ast.Dict) and all(body.keys):
         pairs = zip(filter(None, body.keys), body.values, strict=True)
-        return numbered((str(_evaluated(key, namespace)), _contender(node, namespace)) for key, node in pairs)
+        return numbered((str(value_of(key, namespace)), _contender(node, namespace)) for key, node in pairs)
     nodes = body.elts if isinstance(body, ast.Tuple | ast.List) else [body]
     found = [(node, ast.unparse(node), _contender(node, namespace)) for node in nodes]
     return numbered(
@@ -60,40 +68,24 @@ def _contender(node: ast.expr, namespace: dict[str, Any]) -> Any:
     """A name gives its value, a launch is bound, and any other expression is what to run."""
     from workbench.api.handles.functions import HostFunction
     from workbench.api.launches.brackets import Configured, Launchable
+    from workbench.runtime.gpu import driver
 
     if isinstance(node, ast.Starred):
         raise UsageError("%cuda_time cannot unpack a list with *. Write out its items, or use workbench.compare.")
-    if isinstance(node, ast.Name | ast.Lambda):
-        return _evaluated(node, namespace)
+    if isinstance(node, ast.Name | ast.Lambda) or method_called(node) == "bind":
+        return value_of(node, namespace)
     # `launches[0]` gives a callable to time, whereas `x[indexes]` is itself the work to time.
-    if (
-        isinstance(node, ast.Attribute | ast.Subscript)
-        and _is_cheap(node)
-        and callable(value := _evaluated(node, namespace))
-    ):
+    is_part = isinstance(node, ast.Attribute | ast.Subscript) and is_lookup(node)
+    if is_part and callable(value := value_of(node, namespace)):
         return value
-    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr == "bind":
-        return _evaluated(node, namespace)
-    if isinstance(node, ast.Call) and _is_cheap(node.func):
-        callee = _evaluated(node.func, namespace)
+    if isinstance(node, ast.Call) and is_lookup(node.func):
+        callee = value_of(node.func, namespace)
         if isinstance(callee, Configured | HostFunction):
-            return _evaluated(bind_launch(node), namespace)
+            return evaluate(node, Scope(namespace, {}))
         if isinstance(callee, ExtensionCall):
-            _evaluated(node, namespace)  # a guarded call finds a bad kernel, which a direct one would not survive
+            driver.require_for_times("Timing")
+            value_of(node, namespace)  # a guarded call finds a bad kernel, which a direct one would not survive
             node = ast.Call(ast.Attribute(node.func, "direct", ast.Load()), node.args, node.keywords)
         elif isinstance(callee, Launchable):
             callee()  # which says that it needs a shape
-    return _evaluated(ast.Lambda(ast.arguments([], [], None, [], [], None, []), node), namespace)
-
-
-def _is_cheap(callee: ast.expr) -> bool:
-    """Whether evaluating it has no side effect, unlike the `x.add_(1).sum` of `x.add_(1).sum()`."""
-    if isinstance(callee, ast.Call):
-        return isinstance(callee.func, ast.Attribute) and callee.func.attr in ("configure", "instance")
-    return isinstance(callee, ast.Name) or (
-        isinstance(callee, ast.Attribute | ast.Subscript) and _is_cheap(callee.value)
-    )
-
-
-def _evaluated(node: ast.expr, namespace: dict[str, Any]) -> Any:
-    return eval(compile(ast.fix_missing_locations(ast.Expression(node)), "<magic>", "eval"), namespace)
+    return as_function(node, namespace)
