@@ -18,12 +18,13 @@ from workbench.features.checking.view import Check
 from workbench.features.diffs.result import Diff
 from workbench.features.doctor.view import Environment, Part
 from workbench.features.profiling.accesses import Excess
+from workbench.features.profiling.collectors.collection import KernelTime
 from workbench.features.profiling.figures import Roofline
 from workbench.features.profiling.figures import Work as Arithmetic
 from workbench.features.profiling.kernel_profile import KernelProfile, RankedFinding, StalledLine
 from workbench.features.profiling.plan import plan_for
 from workbench.features.profiling.result import Profile
-from workbench.features.profiling.view import DryRun, ProfileView, Share
+from workbench.features.profiling.view import DryRun, ProfileView
 from workbench.features.sweeps.result import SweepTable
 from workbench.features.sweeps.rows import Case, Row
 from workbench.features.timeline.records import VISIT, Recording
@@ -55,7 +56,7 @@ def results(folder):
     kernel = replace(
         kernel, stalled_lines=(StalledLine(HOSTILE, 1, HOSTILE, {HOSTILE: 5}),), metrics={HOSTILE: HOSTILE}
     )
-    view = ProfileView(HOSTILE, HOSTILE, [kernel], [Share(HOSTILE, 1, 1)], {}, [HOSTILE], HOSTILE, [finding])
+    view = ProfileView(HOSTILE, HOSTILE, [kernel], [KernelTime(HOSTILE, 1, 1)], {}, [HOSTILE], HOSTILE, [finding])
     plan, inspector = DryRun(HOSTILE, (HOSTILE,), plan_for(None)), workbench.inspect(module)
     outcomes = module.expect("k: spills=0")
     pinned = replace(outcomes.all[0], difference=HOSTILE)

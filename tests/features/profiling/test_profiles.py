@@ -26,10 +26,16 @@ from workbench.features.profiling.collectors import cupti_collector
 from workbench.features.profiling.collectors.collection import NeedsNsight
 from workbench.features.profiling.command import Target, profile
 from workbench.features.profiling.figures import Roofline, Work, without_constant_loads
+from workbench.features.profiling.launched import launched_in
+from workbench.features.profiling.plan import plan_for
 from workbench.features.profiling.targets import of_launch
+from workbench.formats.arch import Arch
 from workbench.magics.lines.expressions import split_flags
 from workbench.magics.lines.profiling import PARSER
+from workbench.runtime.cupti.activity import Activity
+from workbench.runtime.cupti.profiler import Measurements, Traced
 from workbench.runtime.gpu import driver
+from workbench.runtime.model.spec import Geometry
 
 DURATION = "gpu__time_duration.sum"
 
@@ -210,6 +216,22 @@ def test_named_kernels_need_no_first_run(module, counters, profile_of):
     result = profile_of(report([(module["transpose"].symbol, counters)]), program=True, kernels="tiled, transpose")
     assert len(profile_of.commands) == 1 and [each.name for each in result.kernels] == ["transpose"]
     assert "Never launched: tiled." in repr(result)
+
+
+@pytest.mark.parametrize(
+    ("named", "profiled", "missed"), [([], ["d", "c", "b"], []), (["a", "z", "c"], ["c", "a"], ["Never launched: z."])]
+)
+def test_cupti_measures_the_named_kernels_of_a_call_or_else_the_hottest(named, profiled, missed):
+    shape = Geometry((1, 1, 1), (32, 1, 1))
+    ran = [Activity(0, time, name.encode(), 0, shape, 16) for time, name in enumerate("abcd", 1)]
+    kernels = launched_in(Traced(ran, dict.fromkeys("abcd", b"cubin")))
+
+    def measure(choices, names, counts):
+        return {symbol: Measurements({DURATION: choice.nanoseconds}) for symbol, choice in choices.items()}
+
+    gpu = Mock(arch=Arch.parse("sm_90"), multiprocessors=1)
+    collected = cupti_collector.measured_kernels(kernels, named, plan_for("caches"), gpu, measure)
+    assert [each.symbol for each in collected.results] == profiled and collected.notes == missed
 
 
 def test_the_code_that_ran_is_the_code_that_is_judged(profile_of):

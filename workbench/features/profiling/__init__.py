@@ -1,1 +1,1 @@
-"""Profiles kernels with Nsight Compute, and ranks the advice by what was measured."""
+"""Profiles kernels with the GPU's counters or on the CPU, and ranks the advice by what was measured."""

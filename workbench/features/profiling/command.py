@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from workbench.analysis.code import Code
-from workbench.analysis.kernel_names import name_of
 from workbench.analysis.stalls import SampledCode, Stalls
 from workbench.common.notices import notify
 from workbench.errors import ArgumentError, Error, NoDeviceError, ToolNotFoundError
@@ -24,7 +23,7 @@ from workbench.features.profiling.launched import code_of
 from workbench.features.profiling.plan import Plan, plan_for
 from workbench.features.profiling.result import CountedProfile, Profile
 from workbench.features.profiling.stalls import FEW_SAMPLES, too_brief
-from workbench.features.profiling.view import DryRun, ProfileView, Share
+from workbench.features.profiling.view import DryRun, ProfileView
 from workbench.formats.binaries import sections
 from workbench.formats.binaries.elf import Elf
 from workbench.formats.kernels import KernelInfo
@@ -74,9 +73,6 @@ def profile(
         with _time_limit(target, timeout):
             return nsight_collector.collect(target, plan, symbols, timeout, Progress()).report
 
-    launched = {each.symbol for each in collected.launched} | {each.symbol for each in collected.results}
-    if target.call and not collected.report and (missed := [name_of(each) for each in symbols if each not in launched]):
-        collected = collected._replace(notes=[*collected.notes, f"Never launched: {', '.join(missed)}."])
     device = next((each.texts.get("device__attribute_display_name") for each in collected.results), None)
     return profile_of_collected(target, outline, collected, device or "the GPU", progress, report)
 
@@ -117,8 +113,7 @@ def profile_of_collected(
     notes = list(collected.notes)
     with progress.part("analysing"):
         profiles, code = _kernel_profiles(collected, outline.plan, target, notes)
-    hottest = [Share(name_of(each.symbol), each.seconds, each.launches) for each in collected.times]
-    view = ProfileView(outline.subject, device, profiles, hottest, progress.timings, notes, collected.problem)
+    view = ProfileView(outline.subject, device, profiles, collected.times, progress.timings, notes, collected.problem)
     return Profile(replace(view, launched=collected.launched), outline, code, next(iter(code.stalls), None), report)
 
 

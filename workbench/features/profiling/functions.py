@@ -18,7 +18,7 @@ from workbench.features.profiling.collectors import cupti_collector
 from workbench.features.profiling.collectors.collection import Collected, CountersForbidden, NeedsNsight
 from workbench.features.profiling.command import profile_of_collected
 from workbench.features.profiling.launched import LaunchedKernel, launched_in
-from workbench.features.profiling.plan import HOTTEST, plan_for
+from workbench.features.profiling.plan import plan_for
 from workbench.features.profiling.view import DryRun
 from workbench.features.timing.command import default_name
 from workbench.runtime.arguments.scalars import describe
@@ -77,12 +77,12 @@ def profile_call(
         with _in_this_process(label, gpu), cupti_collector.explained():
             with progress.part("timing the kernels"):
                 launched = launched_in(measuring.trace(function))
-            chosen = _chosen(launched, named)
+            symbols = _symbols_of(named or (), launched)
             try:
                 with progress.part("collecting counters"), cupti_collector.explained():
                     cupti_collector.check_metrics(measuring.unknown(cupti_collector.beyond_the_launch(plan)))
                     measure = functools.partial(measuring.measure_call, function)
-                    collected = cupti_collector.measured_kernels(launched, chosen, plan, gpu, measure)
+                    collected = cupti_collector.measured_kernels(launched, symbols, plan, gpu, measure)
             except CountersForbidden as error:
                 collected = Collected((), (), (), launched, str(error))
             finally:
@@ -113,10 +113,8 @@ def _in_this_process(label: str, gpu: devices.Device) -> Iterator[None]:
             )
 
 
-def _chosen(launched: Sequence[LaunchedKernel], named: Sequence[str] | None) -> list[LaunchedKernel]:
-    for name in named or ():
+def _symbols_of(names: Sequence[str], launched: Sequence[LaunchedKernel]) -> list[str]:
+    for name in names:
         if not any(is_named(name, each.symbol) for each in launched):
             raise unknown_kernel(name, [each.name[:80] for each in launched])
-    if named is None:
-        return list(launched[:HOTTEST])
-    return [each for each in launched if any(is_named(name, each.symbol) for name in named)]
+    return [each.symbol for each in launched if any(is_named(name, each.symbol) for name in names)]

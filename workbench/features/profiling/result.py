@@ -85,7 +85,7 @@ class Profile(Inspectable):
             "device": view.device or None,
             "problem": self.problem,
             "plan": self._plan.to_json(),
-            "hottest": [*(share._asdict() for share in view.hottest), *(each.to_json() for each in view.launched)],
+            "hottest": [each.to_json() for kernels in (view.hottest, view.launched) for each in kernels],
             "kernels": [kernel.to_json() for kernel in self.kernels],
             "findings": [finding.to_json() for finding in self.findings],
             "counted": self.counted and self.counted.to_json(),

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from workbench.api.handles.display import display_of
+from workbench.api.handles.display import display_of, inspection_of
+from workbench.api.handles.module import Module, compiled_of
 from workbench.api.launches.call import Call
 from workbench.errors import ArgumentError, Error
 from workbench.features.profiling.collectors.collection import Target
@@ -14,9 +15,6 @@ from workbench.formats.kernels import KernelInfo
 from workbench.runtime.executors.choosing import gpu_for
 from workbench.runtime.executors.replay import replay
 from workbench.runtime.gpu import driver
-
-if TYPE_CHECKING:
-    from workbench.api.handles.module import Module
 
 _OUTPUT_BYTES = 1 << 14
 
@@ -51,10 +49,10 @@ def of_launch(call: Call) -> Target:
 
 
 def of_program(module: Module, arguments: Iterable[object]) -> Target:
-    program = module._compiled.program
+    program, label = compiled_of(module).program, compiled_of(module).label
     if program is None:
         raise ArgumentError(
-            f"{module._compiled.label} has no main(), so there is no program to profile. "
+            f"{label} has no main(), so there is no program to profile. "
             "Profile a launch: kernel[grid, block].bind(...).profile(), or %cuda_profile kernel[grid, block](...)."
         )
     if isinstance(arguments, str | bytes):
@@ -73,4 +71,4 @@ def of_program(module: Module, arguments: Iterable[object]) -> Target:
             program_run.run([*tool, *command], b"", {}, timeout, keep_the_end)
         return output.decode(errors="replace")
 
-    return Target(module._compiled.label, module._display().code(), run, driver.library)
+    return Target(label, inspection_of(module).code(), run, driver.library)

@@ -13,6 +13,7 @@ from workbench.common.wording import count
 from workbench.features.advice.view import finding_html, finding_lines
 from workbench.features.profiling import latency, roofline
 from workbench.features.profiling.accesses import Excess
+from workbench.features.profiling.collectors.collection import KernelTime
 from workbench.features.profiling.figures import Roofline
 from workbench.features.profiling.kernel_profile import KernelProfile, RankedFinding, StalledLine
 from workbench.features.profiling.launched import LaunchedKernel, shape_of
@@ -43,14 +44,6 @@ class Bar(NamedTuple):
     share: float
     colour: str = _BLUE
     remark: str = ""
-
-
-class Share(NamedTuple):
-    """One kernel's part of a program's time on the GPU."""
-
-    name: str
-    seconds: float
-    launches: int
 
 
 @dataclass(frozen=True, repr=False)
@@ -85,7 +78,7 @@ class ProfileView:
     label: str
     device: str
     kernels: Sequence[KernelProfile] = ()
-    hottest: Sequence[Share] = ()
+    hottest: Sequence[KernelTime] = ()
     timings: Mapping[str, float] | None = None
     notes: Sequence[str] = ()
     problem: str | None = None
@@ -115,7 +108,7 @@ class ProfileView:
 
     @property
     def _time_bars(self) -> list[Bar]:
-        kernels: list[Share | LaunchedKernel] = [*self.hottest, *self.launched]
+        kernels: list[KernelTime | LaunchedKernel] = [*self.hottest, *self.launched]
         total = sum(each.seconds for each in kernels) or 1
         return [
             Bar(

@@ -13,9 +13,9 @@ from workbench.errors import ArgumentError
 from workbench.features.timing.held_arrays import arrays_in
 from workbench.features.tuning.sweeping import Sweep, run_pickled
 from workbench.features.tuning.trials import Outcome
+from workbench.process.tools import WAKE_SECONDS
 
 _TASKS, _MOST_IN_A_TASK = 8, 8  # each task carries the arrays, and an interrupt loses those that are running
-_WAKE_SECONDS = 0.1
 
 
 def executor_of(given: Any) -> concurrent.futures.Executor:
@@ -36,7 +36,7 @@ def run(sweep: Sweep, indexes: Sequence[int], executor: concurrent.futures.Execu
         for start in range(0, len(indexes), size):
             waiting.add(executor.submit(run_pickled, payload, list(indexes[start : start + size])))
         while waiting:
-            done, waiting = concurrent.futures.wait(waiting, _WAKE_SECONDS, concurrent.futures.FIRST_COMPLETED)
+            done, waiting = concurrent.futures.wait(waiting, WAKE_SECONDS, concurrent.futures.FIRST_COMPLETED)
             for future in sorted(done, key=lambda future: future.exception() is not None):
                 yield from future.result()
     finally:

@@ -44,6 +44,15 @@ class Choice(NamedTuple):
     nanoseconds: int
 
 
+def metric_hint(name: str, forms: Sequence[str], bases: Sequence[str]) -> str:
+    """Suggests one of `forms`, the full names that start as `name` does. With none, it suggests another of `bases`."""
+    base, dot, suffix = name.partition(".")
+    if not forms:
+        return guess(base, bases).replace("?", f"{dot}{suffix}?")
+    example = f"{base}.sum" if f"{base}.sum" in forms else forms[0]
+    return guess(name, forms) if dot else f" It needs a suffix, as in {example}."
+
+
 class Profiler:
     def __init__(self, cupti: Cupti) -> None:
         self._cupti = cupti
@@ -61,15 +70,11 @@ class Profiler:
 
     def unknown(self, names: Sequence[str]) -> dict[str, str]:
         """The metrics that this GPU lacks, each with a sentence that suggests another, or with none."""
-
-        def hint(name: str) -> str:
-            base, dot, suffix = name.partition(".")
-            if not (forms := self._chip.forms(base)):
-                return guess(base, self._chip.bases).replace("?", f"{dot}{suffix}?")
-            example = f"{base}.sum" if f"{base}.sum" in forms else forms[0]
-            return guess(name, forms) if dot else f" It needs a suffix, as in {example}."
-
-        return {name: hint(name) for name in names if not self._chip.has(name)}
+        return {
+            name: metric_hint(name, self._chip.forms(name.partition(".")[0]), self._chip.bases)
+            for name in names
+            if not self._chip.has(name)
+        }
 
     def detach(self) -> None:
         """CUPTI forgets the process, until it is next used.

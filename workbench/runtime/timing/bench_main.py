@@ -67,12 +67,15 @@ class BenchService(Service):
         self._arrays.restore()
         self._variables.restore()
 
-    def once(self) -> Overrun | None:
+    def _launch_and_wait(self) -> None:
         try:
             self._launch()
             driver.check("cuCtxSynchronize")
         finally:
             flush_c_streams()
+
+    def once(self) -> Overrun | None:
+        self._launch_and_wait()
         return self._staging.overrun()
 
     def measure(self, cold: bool, policy: sampling.Policy) -> sampling.Samples:

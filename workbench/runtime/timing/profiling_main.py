@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from workbench.runtime.cupti.library import Cupti
 from workbench.runtime.cupti.profiler import Choice, Measurements, Profiler, Traced
 from workbench.runtime.gpu import driver
-from workbench.runtime.output import flush_c_streams
 from workbench.runtime.timing.bench_main import BenchService
 from workbench.runtime.timing.stopwatch import CacheControl, StopwatchSetup
 
@@ -27,13 +26,6 @@ class ProfilingService(BenchService):
         self._restore()
         self._cache.fill(None)
         driver.check("cuCtxSynchronize")
-
-    def _launch_and_wait(self) -> None:
-        try:
-            self._launch()
-            driver.check("cuCtxSynchronize")
-        finally:
-            flush_c_streams()
 
     def _call(self) -> None:
         self._restore()

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from workbench.analysis.code import Code
+from workbench.analysis.kernel_names import name_of
 from workbench.api.launches.call import Call
 from workbench.errors import Error
 from workbench.features.profiling.launched import LaunchedKernel
@@ -36,6 +37,13 @@ class KernelTime(NamedTuple):
     seconds: float  # of all its launches
     launches: int
 
+    @property
+    def name(self) -> str:
+        return name_of(self.symbol)
+
+    def to_json(self) -> dict[str, object]:
+        return {"name": self.name, "seconds": self.seconds, "launches": self.launches}
+
 
 class Collected(NamedTuple):
     results: Sequence[Result]  # one launch of each kernel, the hottest first
@@ -44,6 +52,12 @@ class Collected(NamedTuple):
     launched: Sequence[LaunchedKernel] = ()  # by a Python call or a host function
     problem: str | None = None  # why those were only timed
     report: bytes = b""  # for Nsight Compute's own window
+
+
+def never_launched(wanted: Sequence[str], launched: Collection[str]) -> list[str]:
+    """The note on the kernels that were asked for and did not run, if there are any. Both are lists of symbols."""
+    missed = [name_of(symbol) for symbol in wanted if symbol not in launched]
+    return [f"Never launched: {', '.join(missed)}."] if missed else []
 
 
 class CountersForbidden(Error):

@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from workbench.api.launches import diagnosis
 from workbench.api.launches.call import Call
 from workbench.errors import ArgumentError, Error, UnknownNameError
-from workbench.features.profiling.collectors.collection import Collected, CountersForbidden, NeedsNsight, Target
+from workbench.features.profiling.collectors.collection import (
+    Collected,
+    CountersForbidden,
+    NeedsNsight,
+    Target,
+    never_launched,
+)
 from workbench.features.profiling.collectors.cupti_results import OF_THE_LAUNCH, result_of
 from workbench.features.profiling.launched import LaunchedKernel, launched_in, longest_of
 from workbench.features.profiling.plan import HOTTEST, Plan
@@ -67,14 +74,8 @@ def collect(target: Target, plan: Plan, named: Sequence[str], timeout: float | N
         with progress.part("collecting counters"):
             if not target.launch:
                 kernels = launched_in(worker.ask(image, "trace_function", timeout=timeout))
-                chosen = [each for each in kernels if each.symbol in named] if named else kernels[:HOTTEST]
-                return measured_kernels(
-                    kernels,
-                    chosen,
-                    plan,
-                    gpu,
-                    lambda *what: worker.ask(image, "measure_function", *what, timeout=timeout),
-                )
+                measure = functools.partial(worker.ask, image, "measure_function", timeout=timeout)
+                return measured_kernels(kernels, named, plan, gpu, measure)
             measured = worker.ask(image, "measure_kernel", plan.counters.kernel, _counts(plan), timeout=timeout)
     kernel, geometry = target.launch
     result = result_of(kernel.symbol, geometry, target.code.demand(kernel.symbol), measured, gpu)
@@ -117,12 +118,13 @@ def _absent_counts(plan: Plan, results: Sequence[Result]) -> list[str]:
 
 def measured_kernels(
     kernels: Sequence[LaunchedKernel],
-    chosen: Sequence[LaunchedKernel],
+    named: Sequence[str],
     plan: Plan,
     gpu: devices.Device,
     measure: Measure,
 ) -> Collected:
-    """Measures the longest launch of each of the chosen, which are among the `kernels` that a call launched."""
+    """Measures the longest launch of each of a call's `kernels` whose symbol is `named`, or else of the hottest."""
+    chosen = [each for each in kernels if each.symbol in named] if named else kernels[:HOTTEST]
     if not chosen:
         raise ArgumentError(
             f"The profile is empty. {'None of the chosen kernels' if kernels else 'No kernel'} was launched."
@@ -139,4 +141,5 @@ def measured_kernels(
             geometry, _, cubin = longest_of(each)
             demand = Demand(each.registers, each.shared_bytes - geometry.shared_bytes)
             results.append(result_of(each.symbol, geometry, demand, measured[each.symbol], gpu, cubin))
-    return Collected(results, (), [*notes, *_absent_counts(plan, results)], kernels)
+    notes += _absent_counts(plan, results) + never_launched(named, {each.symbol for each in kernels})
+    return Collected(results, (), notes, kernels)

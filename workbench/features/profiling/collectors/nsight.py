@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from workbench.analysis.kernel_names import name_of
-from workbench.common.wording import guess
 from workbench.errors import Error, UnknownNameError
 from workbench.features.profiling.collectors.collection import CountersForbidden, KernelTime
 from workbench.formats.reports.ncu_report import DURATION, read_report
 from workbench.process.tools import run_tool
+from workbench.runtime.cupti.profiler import metric_hint
 
 # Runs what is to be profiled under this command, and returns the output.
 Runner = Callable[[Sequence[str]], str]
@@ -125,12 +125,8 @@ def check_metrics(ncu: Path, names: Sequence[str]) -> None:
     known = listed("--query-metrics-mode", "suffix", "--metrics", bases)
     known += [name for kind in ("source", "launch") for name in listed("--query-metrics-collection", kind)]
     for name in (name for name in names if name not in known):
-        base, dot, suffix = name.partition(".")
-        if forms := [each for each in known if each.startswith(f"{base}.")]:
-            example = f"{base}.sum" if f"{base}.sum" in forms else forms[0]
-            hint = guess(name, forms) if dot else f" It needs a suffix, as in {example}."
-        else:
-            hint = guess(base, listed("--query-metrics")).replace("?", f"{dot}{suffix}?")
+        forms = [each for each in known if each.startswith(name.partition(".")[0] + ".")]
+        hint = metric_hint(name, forms, () if forms else listed("--query-metrics"))
         raise UnknownNameError(
             f"Nsight Compute gave no value for the metric {name!r}, and does not list it for this GPU.{hint} "
             "`ncu --query-metrics` lists the metrics."

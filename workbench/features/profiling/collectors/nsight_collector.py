@@ -6,9 +6,8 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from workbench.analysis.kernel_names import name_of
 from workbench.features.profiling.collectors import nsight
-from workbench.features.profiling.collectors.collection import Collected, KernelTime, Target
+from workbench.features.profiling.collectors.collection import Collected, KernelTime, Target, never_launched
 from workbench.features.profiling.collectors.nsight import Runner, Session
 from workbench.features.profiling.plan import HOTTEST, Plan
 from workbench.formats.reports.ncu_report import DURATION, Result, read_report
@@ -35,8 +34,7 @@ def collect(target: Target, plan: Plan, named: Sequence[str], timeout: float | N
             results = _longest_launches(read_report(report), symbols)
         if not results:
             raise session.empty_profile_error()
-        if missed := [name_of(symbol) for symbol in symbols if all(result.symbol != symbol for result in results)]:
-            notes.append(f"Never launched: {', '.join(missed)}.")
+        notes += never_launched(symbols, {result.symbol for result in results})
         if session.exit_code:
             notes.append(f"Under the profiler, {target.label} exited with {session.exit_code}.")
     if named:
