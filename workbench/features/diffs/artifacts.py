@@ -14,9 +14,9 @@ from workbench.api.code.compiled import Compiled
 from workbench.api.load import materializing
 from workbench.api.load.binaries import open_layout, undamaged
 from workbench.api.load.payload_choice import best_kind
+from workbench.api.load.payload_code import code_of_payload
 from workbench.engine.source.unit import Unit
 from workbench.errors import ArgumentError, FormatError
-from workbench.features.inspector.binary_inspector import code_of_payload
 from workbench.formats.arch import Arch
 from workbench.formats.binaries import sections
 from workbench.formats.binaries.binary import Group

@@ -40,7 +40,7 @@ def check_file(expectations: Sequence[Expectation], layout: Layout, arch: Arch |
 def _codes(layout: Layout, arch: Arch | None) -> Iterator[Code]:
     """The code that each bundle or fatbin would run on `arch`, or by default on each of its own targets."""
     from workbench.api.load.materializing import candidate_of
-    from workbench.features.inspector.binary_inspector import code_of_payload
+    from workbench.api.load.payload_code import code_of_payload
 
     data = layout.binary.data
     for group in layout.groups:

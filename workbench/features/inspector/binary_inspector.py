@@ -8,24 +8,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from workbench.analysis.code import Code
-from workbench.api.code.rebuilding import code_of
-from workbench.api.environment import current_toolchain
-from workbench.api.load import materializing
 from workbench.api.load.binaries import Source, damage_errors, named, open_layout
-from workbench.api.load.loading import own_target
 from workbench.api.load.payload_choice import best_kind
+from workbench.api.load.payload_code import code_of_payload
 from workbench.common.notices import notify
 from workbench.common.wording import some_of
-from workbench.errors import ArgumentError, BuildError, Error, FormatError, ToolNotFoundError, UnknownNameError
+from workbench.errors import ArgumentError, Error, FormatError, UnknownNameError
 from workbench.features.inspector import layout_html, panes
 from workbench.features.inspector.result import Inspector
 from workbench.features.inspector.showing import static_bundle
-from workbench.formats.arch import Arch
-from workbench.formats.binaries.binary import Group
-from workbench.formats.binaries.binary_data import Bytes
 from workbench.formats.binaries.payloads import Payload
-from workbench.formats.saved_types import split_types
 from workbench.views.jupyter import Answerer
 from workbench.views.layout import Layout
 from workbench.views.printable import printable
@@ -132,23 +124,3 @@ def inspect_binary(source: Source) -> BinaryInspector:
             inspector._show()
         raise errors[0]
     return inspector
-
-
-def code_of_payload(data: Bytes, payload: Payload, group: Group, target: Arch | None = None) -> Code:
-    """Builds a payload for `target`, or else for its own target, whichever GPU this machine has."""
-    toolchain, label = current_toolchain(), printable(payload.name)
-    candidate = materializing.candidate_of(payload, group, data)
-    if payload.kind == "cubin":
-        cubin = split_types(payload.read(data))[0]
-        ptx = materializing.ptx_beside(payload, group, data) or None
-        return Code(label, candidate.target, ptx, cubin, toolchain=toolchain)
-    arch = candidate.built_for(target or own_target([candidate], toolchain))
-    try:
-        built = materializing.materialize(payload, group, data, arch, toolchain, label)[0]
-    except (BuildError, ArgumentError, ToolNotFoundError) as error:
-        if payload.kind != "ptx":
-            raise
-        caveats = [f"There is no SASS. {error}"]
-        ptx = materializing.text_of(payload, data)
-        return Code(label, candidate.target, ptx, toolchain=toolchain, caveats=lambda: caveats)
-    return code_of(built, toolchain, label)
