@@ -24,6 +24,14 @@ export const clip = (text, length) => (text.length > length ? `${text.slice(0, l
 
 export const message = (text) => h("div", { class: "message" }, text);
 
+/** Adds a view to a cell's output, in a shadow root that keeps its style sheet to itself. */
+export function attach(output, css, view) {
+  // The notebook's own shortcuts, such as dd, must not fire while someone types here.
+  const host = h("div", { class: "wb-live", "data-lm-suppress-shortcuts": "true", style: "width:100%" });
+  host.attachShadow({ mode: "open" }).append(h("style", {}, css), view);
+  output.append(host);
+}
+
 /** A button that stays pressed. */
 export function toggle(label, pressed, onChange) {
   const button = h("button", { class: "chip", "aria-pressed": pressed }, label);

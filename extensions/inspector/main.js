@@ -1,6 +1,6 @@
 // The inspector's frame: tabs, the build's controls and the status line.
 import { CodeView } from "./code.js";
-import { clip, h, iconButton, message } from "./dom.js";
+import { attach, clip, h, iconButton, message } from "./dom.js";
 import { followed } from "./following.js";
 import { graph } from "./graph.js";
 import { LayoutView } from "./binary/layout.js";
@@ -21,14 +21,11 @@ const SLOW_MS = 5000;
 const never = new Promise(() => {});
 
 export function mount(element, css, send, start) {
-  // The notebook's own shortcuts, such as dd, must not fire while someone types here.
-  const host = h("div", { class: "wb-live", "data-lm-suppress-shortcuts": "true", style: "width:100%" });
   const isLayout = start.tab === "layout";
   const app = isLayout ? new LayoutView(send, (ask, symbol) => new App(ask, symbol)) : appFor(send, start);
   // JupyterLab cancels a line break in a cell's output, and with it the change that Enter makes to a field.
   app.element.addEventListener("beforeinput", (event) => event.stopPropagation());
-  host.attachShadow({ mode: "open" }).append(h("style", {}, css), app.element);
-  element.append(host);
+  attach(element, css, app.element);
   if (start.tab && !isLayout) app.open(start.tab);
 }
 

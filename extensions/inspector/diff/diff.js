@@ -1,5 +1,5 @@
 // Two versions side by side. Python escapes and marks up the rows, as it does for the page that it saves.
-import { h, toggle } from "../dom.js";
+import { attach, h, toggle } from "../dom.js";
 
 const NEAR_END_PX = 600;
 
@@ -12,9 +12,7 @@ function marked(tag, properties, markup) {
 export async function mount(element, css, send) {
   const view = new DiffView((ask, about) => send({ ask, about }));
   await view.start();
-  const host = h("div", { class: "wb-live", "data-lm-suppress-shortcuts": "true", style: "width:100%" });
-  host.attachShadow({ mode: "open" }).append(h("style", {}, css), view.element);
-  element.append(host);
+  attach(element, css, view.element);
 }
 
 class DiffView {

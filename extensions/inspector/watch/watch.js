@@ -1,5 +1,5 @@
 // A watched expression's heat map, with a slider for the visits to its line. Python draws each picture.
-import { h, number } from "../dom.js";
+import { attach, h, number } from "../dom.js";
 
 const HINT = "Point at a cell for its value.";
 
@@ -40,8 +40,6 @@ export async function mount(element, css, send) {
 
   await show();
   const controls = visits > 1 && h("label", {}, "Visit", slider, position);
-  const host = h("div", { class: "wb-live", "data-lm-suppress-shortcuts": "true", style: "width:100%" });
   const view = h("div", { class: "watch" }, h("pre", {}, heading), controls, caption, picture, readout);
-  host.attachShadow({ mode: "open" }).append(h("style", {}, css), view);
-  element.append(host);
+  attach(element, css, view);
 }
