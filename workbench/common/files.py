@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import secrets
 import stat
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NoReturn
 
 from workbench.errors import ArgumentError
 
@@ -22,6 +24,22 @@ def make_folder(folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise ArgumentError(f"Cannot make the folder {folder}: {error.strerror}.") from None
+
+
+def files_under(folder: Path, skips: Callable[[Path], bool] = lambda _: False) -> Iterator[Path]:
+    """Leaves out hidden files and folders, links to folders, and the subfolders that `skips` accepts."""
+
+    def refuse(error: OSError) -> NoReturn:
+        raise ArgumentError(f"Cannot read {error.filename}: {error.strerror}.")
+
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        if Path(parent) != folder and skips(Path(parent)):
+            folders.clear()
+            continue
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        paths = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+        # A pipe would block. A broken link is kept, to be reported.
+        yield from (path for path in paths if os.path.isfile(path) or not os.path.exists(path))
 
 
 def write_atomically(path: Path, data: bytes) -> None:

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -227,6 +228,7 @@ def test_two_revisions(command, monkeypatch):
         subprocess.run(["git", "-c", "user.name=t", "-c", "user.email=t@localhost", *words], check=True)
 
     git("init", "-q")
+    write(**{"q.cu": '#include "n.cuh"\n' + SCALE.replace("3.0f", "N")})
     write(**{"src/k.cu": "#include <n.cuh>\n" + SCALE.replace("3.0f", "N")})
     for factor in ("3.0f", "3.0f // again", "5.0f"):
         write(**{"include/n.cuh": '#include "real n.h"', "include/real n.h": f"#define N {factor}"})
@@ -245,7 +247,21 @@ def test_two_revisions(command, monkeypatch):
         )
         assert "'nope' is not a revision" in command("diff", "--git", "nope", "HEAD", "k.cu").err
         assert command("diff", "--git", "HEAD~1", "HEAD", "k.cu").err.startswith("At HEAD~1: ")
+        assert command("diff", "--git", "HEAD", "HEAD", "../q.cu", "--", "-Xcompiler=-iquote../include").status == 0
     assert contents(".") == before
+
+
+def test_an_unreadable_subfolder_is_not_taken_for_an_empty_one(command, monkeypatch):
+    write(**{"old/k.cu": SCALE, "new/k.cu": SCALE, "new/locked/s.cu": SHIFT})
+    scandir = os.scandir
+
+    def refusing(path):  # chmod would not stop root
+        if str(path).endswith("locked"):
+            raise PermissionError(13, "Permission denied", path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", refusing)
+    assert command("diff", "old", "new")[::2] == (2, "Cannot read new/locked: Permission denied.\n")
 
 
 @pytest.mark.parametrize(

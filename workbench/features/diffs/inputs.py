@@ -10,7 +10,7 @@ from pathlib import Path
 
 from workbench.api.builds.building import build_module
 from workbench.api.handles.module import compiled_of
-from workbench.common.files import working_folder
+from workbench.common.files import files_under, working_folder
 from workbench.errors import ArgumentError, FormatError
 from workbench.features.diffs.artifacts import (
     artifact_of,
@@ -107,12 +107,7 @@ def _of_file(path: Path, name: str, setup: BuildSetup) -> list[Artifact]:
 
 
 def _files_under(folder: Path, suffixes: Collection[str]) -> list[Path]:
-    """Finds files by suffix, and skips hidden files, hidden folders and snapshots."""
-    found = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if name[0] != "." and not is_snapshot(Path(parent, name))]
-        found += [Path(parent, name) for name in names if name[0] != "." and Path(name).suffix in suffixes]
-    return sorted(found)
+    return sorted(path for path in files_under(folder, skips=is_snapshot) if path.suffix in suffixes)
 
 
 def _read_dump(folder: Path, label: str) -> list[Artifact]:

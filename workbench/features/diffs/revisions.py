@@ -15,7 +15,6 @@ from typing import NamedTuple
 
 from workbench.common.files import working_folder
 from workbench.common.wording import some_of
-from workbench.engine.source.nvcc_syntax import define
 from workbench.engine.source.options import parse_options
 from workbench.errors import ArgumentError, Error, ToolNotFoundError
 from workbench.features.diffs.comparison.comparing import Side
@@ -153,11 +152,11 @@ def _moved(setup: BuildSetup, root: Path, tree: Path) -> BuildSetup:
         return moved if os.path.isfile(moved := place(Path(word))) else word
 
     parsed = parse_options(setup.options, working_folder())
-    options = (
-        *([parsed.target.option] if parsed.target else [f"-arch={parsed.arch}"] if parsed.arch else []),
-        *(f"-I{place(folder)}" for folder in parsed.include_dirs),
-        *(f"-include={if_file(name)}" for name in parsed.pre_includes),
-        *(define(macro[2:]) if macro.startswith("-D") else macro for macro in parsed.macros),
-        *parsed.others,
+    parsed = replace(
+        parsed,
+        pre_includes=tuple(map(if_file, parsed.pre_includes)),
+        quote_dirs=tuple(Path(place(folder)) for folder in parsed.quote_dirs),
     )
+    arch = [f"-arch={parsed.arch}"] if parsed.arch and not parsed.target else []
+    options = (*arch, *parsed.words(map(place, parsed.include_dirs)), *parsed.host_linking)
     return replace(setup, options=options, link=tuple(map(if_file, setup.link)))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import functools
 import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from workbench.features.diffs.artifacts import artifact_of, unused_name
 from workbench.features.diffs.comparison.comparing import Side
 from workbench.formats import snapshot
 from workbench.formats.snapshot import MANIFEST, Artifact, Entry
+from workbench.process.tools import side_by_side
 
 
 def sass_of(cubin: bytes) -> str:
@@ -105,8 +106,7 @@ def _store(folder: Path, before: list[Entry], kept: list[Entry], artifacts: Sequ
 
 def write_snapshot(folder: Path, artifacts: Sequence[Artifact]) -> list[Entry]:
     """Writes a snapshot, which replaces the one that is in the folder."""
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        complete = list(pool.map(_with_sass, artifacts))
+    complete = side_by_side([functools.partial(_with_sass, each) for each in artifacts])
     with _held(folder) as before:
         return _store(folder, before, [], complete)
 

@@ -5,14 +5,13 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
 
 from workbench.api.builds.building import build_module
 from workbench.api.environment import current_toolchain
 from workbench.api.handles.module import Module, compiled_of, summary_of
-from workbench.common.files import make_folder, replace_file, working_folder
+from workbench.common.files import files_under, make_folder, replace_file, working_folder
 from workbench.engine.source.options import parse_options
 from workbench.errors import ArgumentError, BuildError, Error
 from workbench.features.folders import reasons
@@ -32,7 +31,8 @@ class FolderBuilder:
         self._arch = None if arch is None else str(Arch.parse(arch))
         self._folder, self.output, self._options, self._links = folder, output, options, links
         linked = {os.path.realpath(link) for link in links}
-        self.sources = [path for path in _sources_in(folder) if os.path.realpath(path) not in linked]
+        sources = (path for path in files_under(folder) if path.suffix.lower() in _SUFFIXES)
+        self.sources = [path for path in sources if os.path.realpath(path) not in linked]
         if not self.sources:
             raise ArgumentError(f"There is no .cu or .ptx file to build in {folder}.")
 
@@ -63,20 +63,6 @@ class FolderBuilder:
         head = f"{source}, with CUDA {current_toolchain().version}. Options: {' '.join(words) or 'none'}"
         raw = [f"The compiler's log:\n{compiler_log.strip()}"] if compiler_log.strip() else []
         return "\n\n".join([head, shown, *raw]).encode(errors="replace") + b"\n"
-
-
-def _sources_in(folder: Path) -> Iterator[Path]:
-    """Finds the sources in a folder. Hidden files and folders are skipped, and so are links to folders."""
-
-    def refuse(error: OSError) -> NoReturn:
-        raise ArgumentError(f"Cannot read {error.filename}: {error.strerror}.")
-
-    for parent, folders, files in os.walk(folder, onerror=refuse):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for path in (Path(parent, name) for name in sorted(files) if not name.startswith(".")):
-            # A pipe would block. A broken link is kept, to be reported.
-            if path.suffix.lower() in _SUFFIXES and (path.is_file() or not path.exists()):
-                yield path
 
 
 def _contents(path: Path) -> bytes:

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 from workbench.common.wording import some_of
@@ -29,6 +27,7 @@ from workbench.formats.cpp.demangle import split_signature
 from workbench.formats.kernels import Resources, template_name
 from workbench.formats.listing import collector_paused
 from workbench.formats.snapshot import Artifact
+from workbench.process.tools import side_by_side
 from workbench.views.summary import moved_resources
 
 Pair = tuple[Artifact, Artifact]
@@ -197,8 +196,7 @@ def _kernel_changes(
             pairs.append((before, after))
     unread_builds = [*(each for pair in pairs for each in pair), *builds.old, *builds.new]
     cubins = list({each.cubin for each in unread_builds if "sass" in wanted and each.cubin and each.sass is None})
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        listings = dict(zip(cubins, pool.map(disassemble, cubins), strict=True))
+    listings = dict(zip(cubins, side_by_side([functools.partial(disassemble, each) for each in cubins]), strict=True))
 
     def read(side: Side, artifact: Artifact, other: Artifact) -> list[_Entity]:
         aspects = [aspect for aspect in wanted if _has(artifact, aspect) and _has(other, aspect)]
