@@ -112,6 +112,11 @@ def test_edited_ptx_builds_to_the_same_instructions(options):
     assert [each.mnemonic for each in before] == [each.mnemonic for each in after]
 
 
+def test_edited_ptx_keeps_the_options_of_a_ptx_source(module):
+    unoptimized = workbench.compile(module.ptx, language="ptx", arch="sm_90", options=["-O0"])
+    assert ask(unoptimized, "ptx_cell")["text"].startswith("%%ptx --arch sm_90 -- -O0\n")
+
+
 def test_the_ptx_of_a_debug_build_can_be_edited_too():
     assert "nest" in edited(workbench.compile(SOURCE, arch="sm_90", options=["-G"]))
 

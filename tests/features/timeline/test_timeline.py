@@ -54,6 +54,8 @@ def test_each_warp_records_each_visit(tmp_path):
         "block 0, warp 1",
     ]
     assert sum(each["ph"] == "X" for each in events) == 15
+    with pytest.raises(workbench.ArgumentError, match="Cannot write"):
+        timeline.save(tmp_path / "absent" / "trace.json")
 
 
 def test_visits_that_there_was_no_room_for_are_counted():

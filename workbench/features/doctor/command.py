@@ -18,6 +18,7 @@ from workbench.runtime.executors.choosing import would_use_cpu
 from workbench.runtime.gpu import devices, driver
 
 _PROGRAMS = ("nvcc", "ptxas", "nvdisasm", "cuobjdump", "compute-sanitizer", "ncu")
+_NO_CACHE = "Builds are not kept. Set WORKBENCH_CACHE_DIR to a writable folder."
 
 
 def examine() -> Environment:
@@ -39,7 +40,7 @@ def examine() -> Environment:
         Part(
             "cache",
             bool(folder),
-            f"{folder}, up to {settings.cache_size_mb:g} MiB" if folder else "Set WORKBENCH_CACHE_DIR.",
+            f"{folder}, up to {settings.cache_size_mb:g} MiB" if folder else _NO_CACHE,
         ),
     ]
     executor = "cpu" if would_use_cpu() else settings.executor if gpu else None

@@ -263,7 +263,10 @@ def _file(code: Code, pane: str, path: str) -> Json:
 
 def _ptx_cell(code: Code) -> Json:
     options = code.rebuilder.current.options if code.rebuilder else ()
-    for_ptxas = [option for option in options if option.startswith(("-Xptxas", "-maxrregcount", "--fmad", "-fmad"))]
+    if any(source.text == code.ptx for source in code.sources.values()):  # a PTX source's options are all for ptxas
+        for_ptxas = [option for option in options if option not in ("-G", "-g")]
+    else:
+        for_ptxas = [option for option in options if option.startswith(("-Xptxas", "-maxrregcount", "--fmad", "-fmad"))]
     words = [*(["--arch", str(code.arch)] if code.arch else []), *(["--", *for_ptxas] if for_ptxas else [])]
     return {"text": f"{shlex.join(['%%ptx', *words])}\n{for_editing(code.ptx or '', is_internal)}"}
 

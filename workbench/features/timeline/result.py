@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.common.files import write_atomically
 from workbench.common.wording import count
 from workbench.features.timeline import picture
 from workbench.features.timeline.records import Recording
@@ -65,7 +66,7 @@ class Timeline:
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Writes a trace that Perfetto opens, with a process for each multiprocessor and a thread for each warp."""
-        (path := Path(path).expanduser()).write_text(json.dumps({"traceEvents": list(self._events())}))
+        write_atomically(path := Path(path).expanduser(), json.dumps({"traceEvents": list(self._events())}).encode())
         return path
 
     def _events(self) -> Iterator[dict[str, Any]]:
