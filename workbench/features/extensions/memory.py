@@ -37,7 +37,9 @@ class Memory:
 
     def find(self, address: int) -> Displaced | None:
         """A tensor of all the storage that the address points into, or just past."""
-        spans = [(storage.data_ptr(), storage.nbytes(), storage) for storage in list(self._storages)]
+        # Nearly always it is one that this call has used, and thousands of others may be alive.
+        recent = [storage for storage in list(self.held) if 0 <= address - storage.data_ptr() < storage.nbytes()]
+        spans = [(storage.data_ptr(), storage.nbytes(), storage) for storage in recent or list(self._storages)]
         near = [(start, size, storage) for start, size, storage in spans if size and start <= address <= start + size]
         if not near:
             return None
@@ -68,7 +70,8 @@ class Memory:
             except RuntimeError:
                 return _OUT_OF_MEMORY
             self._allocations[tensor.data_ptr()] = tensor
-            ctypes.c_uint64.from_address(place).value = self.data_ptr(tensor)
+            self._storages[tensor.untyped_storage()] = _Elements(torch.uint8, None)
+            ctypes.c_uint64.from_address(place).value = tensor.data_ptr()
             return 0
 
         def free(address: int, *_: int) -> int | None:
