@@ -1,6 +1,7 @@
 """`workbench.load_inline` takes PyTorch's arguments, and its functions run as PyTorch's do."""
 
 import inspect
+from unittest.mock import patch
 
 import pytest
 
@@ -30,7 +31,7 @@ def extension(tmp_path_factory):
         functions={"shifted": "Adds six", "level": ""},
         extra_cflags=["-O3", "-DLEVEL=4", "-march=native"],
         extra_cuda_cflags=["-O3 -DFACTOR=2", "-U__CUDA_NO_HALF_OPERATORS__", "-U__CUDA_NO_HALF_CONVERSIONS__"],
-        extra_ldflags=["", "-lm", "-Wl,--as-needed"],
+        extra_ldflags=["", "-lm", "-l dl", "-Wl,--as-needed", "-Xlinker", "-O1"],
         extra_include_paths=[folder, f"{torch.__path__[0]}/include"],
     )
 
@@ -56,6 +57,19 @@ def test_an_error_has_the_line_of_the_source_as_it_was_given():
         workbench.load_inline("broken", DECLARATION, "torch::Tensor shifted(torch::Tensor x) {\n return y; }")
     with pytest.raises(ArgumentError, match="builds no SYCL"):
         workbench.load_inline("other", "", sycl_sources="void f();")
+
+
+@pytest.mark.no_gpu
+def test_a_shared_memory_limit_that_was_raised_natively_holds_for_intercepted_launches():
+    source = """__global__ void staged(float* y) { extern __shared__ float tile[]; tile[20000] = 3, *y = tile[20000]; }
+    void run(torch::Tensor y) { staged<<<1, 1, 90000>>>(y.data_ptr<float>()); }
+    PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
+        cudaFuncSetAttribute(staged, cudaFuncAttributeMaxDynamicSharedMemorySize, 90000);
+        m.def("run", run);
+    }"""
+    with patch("workbench.features.extensions.running.would_use_cpu", return_value=False):  # it loads as on a GPU
+        module = workbench.load_inline("staging", "", source)
+    assert len(module.run.launches(y := torch.zeros(1))) == 1 and y == 3
 
 
 @pytest.mark.no_gpu

@@ -8,6 +8,7 @@ import shlex
 import types
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from workbench.api.builds.building import prepare
@@ -22,6 +23,7 @@ from workbench.errors import ArgumentError
 
 Texts = str | Sequence[str] | None
 _SAME_FOR_NVCC = re.compile(r"-[DUIlL]|-std=|-isystem|-include")
+_LINKS_UNDER_NVCC = ("-l", "-L", "-Xlinker")  # the value of each may be the next word
 
 
 def load_inline(
@@ -55,7 +57,7 @@ def load_inline(
     folders = [Path(each).absolute() for each in [*(extra_include_paths or ()), *filter(None, [build_directory])]]
     folders = [each for each in folders if each not in installed().include_dirs]  # those would hide our header
     common = [f"-DTORCH_EXTENSION_NAME={name}", *(f"-I{folder}" for folder in folders)]
-    common += [_for_linker(word) for word in _words(extra_ldflags)]
+    common += [_for_linker(word, previous) for previous, word in pairwise(["", *_words(extra_ldflags)])]
     host_text = "\n".join([_joined(cpp_sources), *_bindings(functions, with_pytorch_error_handling)])
     host = prepare(host_text, options=[*common, *map(_for_host_compiler, _words(extra_cflags))], name="main.cpp")
     files = [File(replace(host.request, path="/workbench/main.cpp"), host.label)]
@@ -95,8 +97,8 @@ def _for_host_compiler(word: str) -> str:
     return word if _SAME_FOR_NVCC.match(word) or not word.startswith("-") else f"-Xcompiler={word}"
 
 
-def _for_linker(word: str) -> str:
-    if word.startswith(("-l", "-L")):
+def _for_linker(word: str, previous: str) -> str:
+    if word.startswith(_LINKS_UNDER_NVCC) or previous in _LINKS_UNDER_NVCC:
         return word
     libraries = {"-fopenmp": "-lgomp", "-pthread": "-lpthread"}
     return libraries.get(word) or f"-Xlinker={word.removeprefix('-Wl,') if word[0] == '-' else os.path.abspath(word)}"

@@ -83,8 +83,8 @@ class Runner:
         if would_use_cpu():
             return _emulated(self.code)
         if not self.shares_state:
-            return NATIVE
-        return _sharing(self.code) | Interception(self.code, settings.executor, _is_on_gpu).hooks()
+            return self._recording(self.code)
+        return self._recording(self.code) | Interception(self.code, settings.executor, _is_on_gpu).hooks()
 
     @functools.cached_property
     def _moves_variables(self) -> bool:
@@ -96,7 +96,12 @@ class Runner:
         arch, gpu = self.code.compiled.image.arch, devices.device()
         if not second_target(arch, gpu.arch):
             gpu.check_target(self.label, arch)
-        return _sharing(self.code) if self.shares_state and not self.why_direct else NATIVE
+        return NATIVE if self.why_direct else self._recording(self.code)
+
+    def _recording(self, code: DeviceCode) -> Hooks:
+        """These record what a later call must know if its launches are intercepted."""
+        hooks = NATIVE | {"cudaFuncSetAttribute": code.set_attribute}
+        return hooks | code.memory.allocating_hooks("cuda") if self.shares_state else hooks
 
     def _only_direct(self, way: Way, on_cpu: bool) -> Hooks:
         if on_cpu:
@@ -126,11 +131,6 @@ class Runner:
 def _emulated(code: DeviceCode, recorded: list[Launch] | None = None) -> Hooks:
     emulation = Emulation(code)
     return NATIVE | emulation.hooks(Interception(code, "cpu", emulation.is_on_device, recorded).hooks())
-
-
-def _sharing(code: DeviceCode) -> Hooks:
-    """These record what a later call on another executor must know."""
-    return NATIVE | code.memory.allocating_hooks("cuda") | {"cudaFuncSetAttribute": code.set_attribute}
 
 
 def _is_on_gpu(tensor: Any) -> bool:
