@@ -1,8 +1,10 @@
 """A cell that uses PyTorch's C++ API. With no GPU, its tensors are on the CPU and count as the device's."""
 
 import copy
+import ctypes
 import pickle
 import re
+import weakref
 from unittest.mock import Mock, patch
 
 import numpy as np
@@ -91,6 +93,7 @@ torch::Tensor large_tile(torch::Tensor y, bool opts_in) {
     staged<<<1, 1, 90000>>>(y.data_ptr<float>());
     return y;
 }
+double bumped(torch::Tensor x) { return x.add_(1).item<double>(); }
 void mistake(torch::Tensor x, int which) {
     float on_stack[32];
     if (which == 0) launch_overrun(torch::zeros({32}).data_ptr<float>(), 1);
@@ -163,6 +166,24 @@ def test_errors_are_those_of_pytorch_or_name_the_argument(names, counted):
         names.times(np.ones(2))
     with pytest.raises(ArgumentError, match="has no parameter called `size`"):
         names.times(counted(2), size=1)
+
+
+def test_a_value_that_cannot_be_converted_midway_does_not_run_the_function_again(names):
+    x = torch.tensor([1j])
+    with pytest.raises(RuntimeError, match="such as a complex number"):
+        names.bumped.cpu(x)
+    assert x.item() == 1 + 1j
+
+
+def test_freed_memory_is_released_at_once():
+    from workbench.features.extensions.memory import Memory
+
+    memory, pointer = Memory(), ctypes.c_uint64()
+    hooks = memory.allocating_hooks("cpu")
+    hooks["cudaMalloc"](ctypes.addressof(pointer), 1000)
+    storage = weakref.ref(memory.find(pointer.value).array.untyped_storage())
+    assert storage() is not None
+    assert hooks["cudaFree"](pointer.value) == 0 and storage() is None
 
 
 def test_host_code_has_allocations_copies_and_variables(names, counted):

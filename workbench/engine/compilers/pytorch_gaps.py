@@ -62,7 +62,8 @@ def announce_real_headers(unit: Unit, label: str, has_kernels: bool, failure: Ex
     if has_kernels and not unit.pytorch.installation.has_cuda:
         if likely:
             note = (
-                "This was built with the workbench's small header for PyTorch. The full ones need a CUDA build of it."
+                "This error came from the workbench's small header for PyTorch's C++ API. PyTorch's own headers were "
+                "not tried, because they need a CUDA build of PyTorch."
             )
             raise CompileError(f"{likely}\n{note}", likely.diagnostics, likely.log)
         raise ToolNotFoundError(

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from workbench.common.notices import notify
 from workbench.engine import cache
@@ -19,7 +20,7 @@ from workbench.engine.host.program_build import NEEDS_GPU, ProgramInputs, import
 from workbench.engine.host.programs import File, second_target
 from workbench.engine.source import targets
 from workbench.engine.source.host_headers import compiler_identity
-from workbench.engine.source.pytorch.installation import Installation, installed
+from workbench.engine.source.pytorch.installation import installed
 from workbench.engine.source.pytorch.usage import OWN_HEADERS
 from workbench.engine.source.unit import Unit
 from workbench.engine.source.values import Output
@@ -83,17 +84,16 @@ def _make(units: list[Unit], labels: list[str], gpu: Arch | None, failure: Excep
     if why_real := next((unit.pytorch.why_real for unit in units if unit.pytorch and unit.pytorch.why_real), ""):
         units = [unit.with_pytorch(why_real) for unit in units]
         pytorch_gaps.announce_real_headers(units[0], labels[0], not all(map(is_host_only, units)), failure)
-    tasks: list[Callable[[], _Object]] = [
-        functools.partial(_object_for_any_target, unit, gpu, len(units) == 1) for unit in units
-    ]
-    support, *objects = side_by_side([lambda: _support_object(installed(), is_needed=not why_real), *tasks])
+    tasks: list[Callable[[], Any]] = [lambda: [] if why_real else [_support_code()]]
+    tasks += [functools.partial(_object_for_any_target, unit, gpu, len(units) == 1) for unit in units]
+    support, *objects = side_by_side(tasks)
     for unit, label, made in zip(units, labels, objects, strict=True):
         if not made.code:
             error = failures.error_for(unit, made.output, label)
             if gap := pytorch_gaps.gap_in(unit, made.output.log):
                 return _make([each.with_pytorch(gap) for each in units], labels, gpu, error)
             raise error
-    code, linked_files = _link(units, [each.code for each in (*objects, support) if each.code], why_real, labels[0])
+    code, linked_files = _link(units, [*(each.code for each in objects), *support], why_real, labels[0])
     output = next((made.output for unit, made in zip(units, objects, strict=True) if not is_host_only(unit)), None)
     imports = sorted({name for made in objects for name in imports_of(made.code) if NEEDS_GPU.fullmatch(name)})
     stamps = {path: then for made in objects for path, then in made.host_files.items()}
@@ -140,19 +140,18 @@ def _compile(unit: Unit, arch: Arch, gpu: Arch | None, exports: bool) -> _Object
         )
 
 
-def _support_object(installation: Installation, is_needed: bool) -> _Object:
+def _support_code() -> bytes:
     def make() -> bytes:
         with ScratchFolder("extension") as folder:
             for name in ("workbench_methods.h", "workbench_operators.h"):
                 (folder / name).touch()
             flags = ["-std=c++17", "-O1", "-fPIC", "-fvisibility=hidden", "-I.", f"-I{OWN_HEADERS}"]
-            run = run_in(folder, ["g++", *flags, f"-I{installation.include_dirs[0]}", "-c", _SUPPORT / "support.cpp"])
+            run = run_in(folder, ["g++", *flags, f"-I{installed().include_dirs[0]}", "-c", _SUPPORT / "support.cpp"])
             if run.returncode:
                 raise ToolNotFoundError(f"g++ cannot compile C++17 here. {install_hint('g++')}\n{run.stdout}")
             return (folder / "support.o").read_bytes()
 
-    code = cache.obtain(cache.key_of("extension support", compiler_identity()), make) if is_needed else b""
-    return _Object(Output("g++", Arch(0), ""), code, {})
+    return cache.obtain(cache.key_of("extension support", compiler_identity()), make)
 
 
 @functools.cache

@@ -47,7 +47,7 @@ class ExtensionFunction(ExtensionCall):
         return recorded
 
     def __reduce__(self) -> NoReturn:
-        raise ArgumentError(f"{self.name} is a PyTorch extension's, and cannot be pickled. Pickle its module.")
+        raise ArgumentError(f"{self.name} belongs to a PyTorch extension and cannot be pickled. Pickle its module.")
 
     def __deepcopy__(self, memo: object) -> ExtensionFunction:
         return self

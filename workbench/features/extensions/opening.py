@@ -14,6 +14,7 @@ from typing import Any
 from workbench.api.code.compiled import Compiled
 from workbench.api.code.extensions import library_of
 from workbench.api.launches.operators import prepare_for_torch_compile
+from workbench.common.wording import count
 from workbench.engine.host.extension_build import Library
 from workbench.errors import ArgumentError, KernelFault, LinkError, UnknownNameError
 from workbench.features.extensions import registration
@@ -145,7 +146,10 @@ def _overload(name: str, function: tuple[int, str, str], extras: Sequence[Any]) 
     address, types, result = function
     described, spelled = [each for each in extras if isinstance(each, tuple)], types.splitlines()
     if described and len(described) != len(spelled):
-        raise ArgumentError(f"`{name}` has {len(spelled)} parameters, and its m.def names {len(described)}.")
+        raise ArgumentError(
+            f"`{name}` has {count(len(spelled), 'parameter')}, and its m.def names {len(described)}. "
+            "Give a py::arg for every parameter, or for none."
+        )
     defaults = {each[0]: each[1] for each in described if each[1:]}
     return Overload(address, spelled, result, [each[0] for each in described], defaults)
 

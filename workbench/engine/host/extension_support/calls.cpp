@@ -64,6 +64,10 @@ const char* kind_in_pybind11(const std::exception& error) {
     return is_any<std::bad_alloc>(error) ? "MemoryError" : "RuntimeError";
 }
 
+constexpr const char* kUnconverted =
+    "PyTorch gave this function a value, such as a complex number, that the workbench's small header cannot convert to "
+    "C++. To build with PyTorch's own headers, add: #include <ATen/TensorUtils.h>";
+
 template <class Work>
 [[gnu::noinline]] PyObject* translated(bool is_wrapped, const int& loading, Work work) {
     try {
@@ -74,7 +78,8 @@ template <class Work>
     } catch (const PythonError& error) {
         return error.raised.restore(), nullptr;
     } catch (const Mismatch&) {
-        return raise("Mismatch", to_python(loading));
+        if (loading >= 0) return raise("Mismatch", to_python(loading));
+        return raise("RuntimeError", to_python(kUnconverted));
     } catch (const Failure& error) {
         return raise(error.kind, to_python(error.what()));
     } catch (const std::exception& error) {
@@ -99,7 +104,7 @@ PyObject* call_function(PyObject*, PyObject* const* arguments, long) {
     if (sigsetjmp(call.way_out, false)) {
         result = raise("Ended", to_python(call.reason));
     } else {
-        int loading = 0;
+        int loading = -1;
         auto* own = reinterpret_cast<const Object*>(arguments + 3);  // an Object is one pointer
         result =
             translated(function->is_wrapped, loading, [&] { return function->call(function->callable, own, loading); });

@@ -5,9 +5,9 @@ namespace workbench_torch {
 
 // A C++ function that takes Python's values.
 struct Function {
-    Object (*call)(void* callable, const Object* arguments, int& loading);  // `loading` is the argument's index
+    // `loading` is the index of the argument that is being converted, and -1 once the function itself runs.
+    Object (*call)(void* callable, const Object* arguments, int& loading);
     void* callable;
-    size_t arity;
     Message parameters{}, result{};  // their types, each followed by a line end
     bool is_wrapped = false;         // by wrap_pybind_function, which makes any std::exception a RuntimeError
 };
@@ -19,8 +19,11 @@ decltype(auto) lvalue(T&& temporary) {
 
 template <class Callable, class Result, class... Parameters, size_t... I>
 Function* function_of(Callable callable, Result (*)(Parameters...), std::index_sequence<I...>) {
-    auto call = [](void* held, [[maybe_unused]] const Object* arguments, [[maybe_unused]] int& loading) {
-        Callable& callable = *static_cast<Callable*>(held);
+    auto call = [](void* held, [[maybe_unused]] const Object* arguments, int& loading) {
+        auto callable = [&](Parameters&&... values) -> Result {
+            loading = -1;
+            return (*static_cast<Callable*>(held))(static_cast<Parameters&&>(values)...);
+        };
 #define WORKBENCH_CALL \
     callable(static_cast<Parameters&&>(lvalue((loading = I, CasterOf<Parameters>::load(arguments[I]))))...)
         if constexpr (std::is_void_v<Result>) {
@@ -30,7 +33,7 @@ Function* function_of(Callable callable, Result (*)(Parameters...), std::index_s
         }
 #undef WORKBENCH_CALL
     };
-    auto* function = new Function{call, new Callable(callable), sizeof...(Parameters)};
+    auto* function = new Function{call, new Callable(callable)};
     ((CasterOf<Parameters>::spell(function->parameters), function->parameters.add("\n")), ...);
     CasterOf<Result>::spell(function->result);
     return function;
