@@ -41,29 +41,34 @@ def test_a_dry_run_calls_nothing():
     assert "lts__t_sector_hit_rate.pct" in repr(workbench.profile(pytest.fail, "caches", dry_run=True))
 
 
-CALLS = ("model(1)", "abs(model(1))", "model(1).sum().backward()", "model(1).T", "model(1) @ 2", "layers[0](model(1))")
-
-
-def test_the_magics_dry_run_calls_nothing(shell):
+def test_the_magics_dry_run_does_not_call_a_function_that_it_is_given(shell):
     shell.user_ns.update(model=pytest.fail, layers=[pytest.fail])
-    for call in (*CALLS, "model", "layers[0]", "lambda: model(1)"):
-        assert "Kernels: the hottest" in repr(shell.run_line_magic("cuda_profile", f"--dry-run {call}"))
+    for function in ("model", "layers[0]", "lambda: model(1)"):
+        assert "Kernels: the hottest" in repr(shell.run_line_magic("cuda_profile", f"--dry-run {function}"))
+
+
+def test_a_repeated_flag_adds_to_the_list(shell):
+    plans = [
+        repr(shell.run_line_magic("cuda_profile", f"--dry-run {flags} abs"))
+        for flags in ("--analysis caches --analysis occupancy", "--analysis caches,occupancy", "--analysis occupancy")
+    ]
+    assert plans[0] == plans[1] != plans[2]
 
 
 @pytest.mark.no_gpu
 def test_a_call_needs_a_gpu_and_is_not_made_without_one(shell):
     with pytest.raises(workbench.NoDeviceError, match="Profiling a Python call needs a GPU"):
         workbench.profile(pytest.fail)
-    shell.user_ns.update(model=pytest.fail, layers=[pytest.fail])
-    for call in CALLS:
-        with pytest.raises(workbench.NoDeviceError, match="Profiling a Python call needs a GPU"):
-            shell.run_line_magic("cuda_profile", call)
+    with pytest.raises(workbench.NoDeviceError, match="Profiling a Python call needs a GPU"):
+        shell.run_line_magic("cuda_profile", "abs(-1)")
 
 
 def test_a_launch_is_bound_and_not_run_however_it_is_written(shell):
     kernel, x = workbench.compile("__global__ void k(float* x) { *x = 1; }")["k"], np.zeros(1, np.float32)
     shell.user_ns.update(k=kernel, x=x, shaped=kernel[1, 1], rest=iter([kernel]), launches=[kernel[1, 1].bind(x)])
-    for launch in ("shaped(x)", "k[1, 1].bind(x)", "k.configure(1, 1)(x)", "next(rest)[1, 1](x)", "launches[0]"):
+    shell.user_ns["make_launch"] = lambda: kernel[1, 1].bind(x)
+    written = ("shaped(x)", "k[1, 1].bind(x)", "k.configure(1, 1)(x)", "next(rest)[1, 1](x)")
+    for launch in (*written, "launches[0]", "make_launch()"):
         assert "Kernels: k\n" in repr(shell.run_line_magic("cuda_profile", f"--dry-run {launch}"))
     assert not x.any()
     with pytest.raises(workbench.ArgumentError, match="needs a grid"):

@@ -116,3 +116,10 @@ import torch
 explain = torch._dynamo.explain(lambda x: (twice[1, 5](x + 1, x), x * 3))
 print(explain(torch.ones(5, device={DEVICE!r})).graph_break_count)"""
     assert python(code).split() == ["False", "1"]
+
+
+def test_a_dry_run_of_a_profile_does_not_call_a_model(shell):
+    shell.user_ns["model"] = model = torch.nn.Identity()
+    model.register_forward_hook(hook := Mock())
+    assert "Kernels: the hottest" in repr(shell.run_line_magic("cuda_profile", "--dry-run model(1)"))
+    hook.assert_not_called()
