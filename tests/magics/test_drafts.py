@@ -13,6 +13,7 @@ from tests.engine.test_processes import ENDLESS
 from workbench.api.code.dependencies import notebook
 from workbench.api.handles.module import compiled_of, summary_of
 from workbench.engine import cache
+from workbench.engine.builds import builder
 from workbench.engine.compilers import compiling, nvcc, pch
 from workbench.engine.toolkit import nvrtc_library, pool
 from workbench.magics.cells.commands import PARSERS
@@ -80,8 +81,10 @@ def test_a_draft_leaves_no_trace_until_a_run_takes_its_build(page, compiles, tmp
     assert (page.names, set(cache.folder().iterdir()), notebook.headers) == (names, stored, {})
     assert not entered.called and not workbench.settings.dump_dir.exists() and capsys.readouterr() == ("", "")
 
+    monkeypatch.setattr(builder, "describe", described := Mock(wraps=builder.describe))
     module = page.run(text)
     assert compiles.call_count == 2 and summary_of(module).seconds is None and page.names["ran"] == 1
+    assert not described.called
     assert cache.folder() / compiled_of(module).build.key in set(cache.folder().iterdir()) - stored
 
 

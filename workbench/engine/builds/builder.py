@@ -17,6 +17,8 @@ from workbench.errors import BuildError
 from workbench.formats.binaries.cubin import read_cubin
 
 _recent: Recent[Build] = Recent(32)
+# Held apart, so that drafts push no real build out. A run still gets their output from the cache, which then keeps it.
+_drafted: Recent[Build] = Recent(2)
 
 
 def build(request: Request, toolchain: Toolchain, label: str = "cell") -> tuple[Build, bool]:
@@ -46,9 +48,10 @@ def _build_whole(unit: Unit, label: str) -> tuple[Build, bool]:
     if result and output_cache.is_current(result.output):
         return replace(result, request=unit.request), True
     output, cached, keep = compiling.obtain(unit, label)
-    result = describe(unit, output)
-    if keep and not drafts.current():
-        _recent.keep(unit.key, result)
+    drafted = _drafted.get(unit.key)
+    result = replace(drafted, request=unit.request) if drafted and drafted.output == output else describe(unit, output)
+    if keep:
+        (_drafted if drafts.current() else _recent).keep(unit.key, result)
     return result, cached
 
 
