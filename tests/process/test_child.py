@@ -190,3 +190,11 @@ def test_the_gpu_worker_imports_neither_numpy_nor_the_engine():
     with Child(NAME) as child:
         modules = child.request("run", "__import__('workbench.runtime.executors.worker_main') and list(sys.modules)")
     assert not [name for name in modules if name.startswith(("numpy", "workbench.api", "workbench.engine"))]
+
+
+def test_a_child_starts_when_the_working_folder_has_been_deleted(tmp_path, monkeypatch):
+    (folder := tmp_path / "gone").mkdir()
+    monkeypatch.chdir(folder)
+    folder.rmdir()
+    with Child(NAME) as child:
+        assert child.request("echo", 1) == ("hello", 1)

@@ -19,6 +19,14 @@ def working_folder() -> Path:
         raise ArgumentError("The working folder has been deleted. Change to another, with os.chdir or %cd.") from None
 
 
+def working_folder_or_root() -> str:
+    """For a child process, which needs some folder even if ours has been deleted."""
+    try:
+        return os.getcwd()
+    except OSError:
+        return "/"
+
+
 def make_folder(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)

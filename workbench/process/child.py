@@ -15,6 +15,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol, Self
 
+from workbench.common.files import working_folder_or_root
 from workbench.errors import Error
 from workbench.process import tools
 from workbench.process.channel import Channel
@@ -244,7 +245,7 @@ class Child:
 
 def _python_command(site_packages: bool) -> list[str]:
     """The child gets this process's import path, without the working folder unless this package is in it."""
-    root, here = str(Path(__file__).absolute().parents[2]), os.getcwd() if os.path.exists(".") else ""
+    root, here = str(Path(__file__).absolute().parents[2]), working_folder_or_root()
     entries = [entry or here for entry in sys.path if isinstance(entry, str)]
     paths = [*(entry for entry in entries if entry != here or entry == root), root]
     code = f"import sys; sys.path[:] = {paths!r}; from workbench.process.serving import serve; serve(*sys.argv[1:])"

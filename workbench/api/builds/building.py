@@ -74,8 +74,12 @@ class Prepared:
     started: float
     reason: Callable[[Arch], str | None]  # explains the choice of target in the summary
 
+    @property
+    def _linked_request(self) -> Request:
+        return replace(self.request, links=tuple(link.input for link in self.links))
+
     def build(self) -> Module:
-        request = replace(self.request, links=tuple(link.input for link in self.links))
+        request = self._linked_request
         try:
             with twins_ahead.beside_build(request, self.toolchain):
                 return self.module(*build(request, self.toolchain, self.label))
@@ -89,8 +93,7 @@ class Prepared:
         """Gives a module for each CUDA file, or one for all if their device code is linked. All share the program."""
         from workbench.api.code.programs import program_of
 
-        request = replace(self.request, links=tuple(link.input for link in self.links))
-        program = program_of(request, self.toolchain, self.label, others, objects)
+        program = program_of(self._linked_request, self.toolchain, self.label, others, objects)
         return [
             replace(self, label=label, links=() if index else self.links).module(
                 each, program.executable.cached, program
@@ -103,8 +106,7 @@ class Prepared:
         from workbench.api.code.extensions import build_library
         from workbench.engine.host.programs import File
 
-        request = replace(self.request, links=tuple(link.input for link in self.links))
-        library, result, cached = build_library([File(request, self.label)], self.toolchain)
+        library, result, cached = build_library([File(self._linked_request, self.label)], self.toolchain)
         assert result
         compiled_of(module := self.module(result, cached)).extension_library = library
         return module

@@ -18,6 +18,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from workbench.common.files import working_folder_or_root
 from workbench.engine import drafts
 from workbench.errors import CompileError, Error
 from workbench.process import scratch, tools
@@ -76,7 +77,7 @@ class CompilerProcess:
         self.printed.clear()
         self.owes_reply = True  # it stays set after an interrupt, wherever that comes
         try:
-            self.child.send(how, library.loader, method, arguments, _working_folder(), unwanted)
+            self.child.send(how, library.loader, method, arguments, working_folder_or_root(), unwanted)
             if not self.draft:  # a cancelled draft's call returns at once
                 self.child.wait(self.printed)
             result = self.child.receive(self.printed)
@@ -98,13 +99,6 @@ class CompilerProcess:
             if not self.child.stopped:
                 self.child.receive(timeout=_GRACE_SECONDS)
         self.cancel_flag[0], self.owes_reply = 0, False
-
-
-def _working_folder() -> str:
-    try:
-        return os.getcwd()
-    except OSError:
-        return "/"
 
 
 def _crash(library: Library, status: int, printed: str) -> CompilerCrash:

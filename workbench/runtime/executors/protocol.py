@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from workbench.common.files import working_folder_or_root
 from workbench.config import settings
 from workbench.formats.arch import Arch
 from workbench.formats.cpp import cpptypes
@@ -49,7 +49,7 @@ def prepare(image: Image, function: KernelInfo | FunctionInfo, shape: Shape, arg
     if isinstance(function, KernelInfo):
         check_against_kernel(shape.geometry, function)
     else:
-        result, folder = function.result, os.getcwd() if os.path.exists(".") else "/"
+        result, folder = function.result, working_folder_or_root()
         is_status = result.name in ("cudaError", "int", "unsigned int")
         call = HostCall(function.entry, cpptypes.size_of(result), is_status, tuple(arguments.streams), folder)
         spec = spec._replace(call=call)
