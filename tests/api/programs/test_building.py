@@ -206,3 +206,9 @@ def test_unknown_flags_and_variables_go_to_plain_nvcc(cell, shell, monkeypatch):
 @pytest.mark.parametrize("text", ["", "#$ gcc a\n#$ g++ b", "nvcc warning : x", '#$ gcc "a'])
 def test_steps_that_we_do_not_know_are_left_to_nvcc(text):
     assert nvcc_steps.read_dryrun(text) is None
+
+
+def test_a_linkers_option_may_come_twice(cell):
+    flags = " ".join(f"-Xlinker --defsym -Xlinker {name}=main" for name in ("one", "two"))
+    source = printing("int((long)one - (long)two + 7)", 'extern "C" { int one(); int two(); }')
+    assert cell(f'%%cuda -c "{flags}"', source) == "7\n"

@@ -68,7 +68,8 @@ def prepare(units: Sequence[Unit], folder: Path, runtime: Path | None = None) ->
     `runtime` is a library to link in place of cudart. The driver and the libraries that call it are then left out.
     """
     toolchain = units[0].toolchain
-    options = list(dict.fromkeys(option for unit in units for option in unit.options.host_linking))
+    # A program's files share their options. Within one list a word may come twice, as -rpath does with two folders.
+    options = [option for own in dict.fromkeys(unit.options.host_linking for unit in units) for option in own]
     own_dirs = [Path(option[2:]) for option in options if option.startswith("-L")]
     named = [option[2:] for option in options if option.startswith("-l")]
     included = {header for unit in units for header in unit.headers.external}
