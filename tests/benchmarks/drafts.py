@@ -13,14 +13,14 @@ from tests.benchmarks.edits import CELLS, WAYS
 from tests.benchmarks.harness import Row, at_most, duration, faster, timed
 from tests.benchmarks.leaks import MARKS, levels_off
 from tests.benchmarks.page import PAUSE_SECONDS, open_page
-from tests.benchmarks.programs import PROGRAM
+from tests.benchmarks.programs import PROGRAM, peers_flags
 from workbench.api.environment import current_toolchain
 from workbench.runtime.gpu import driver
 
 PLAIN = CELLS["plain kernel"]
 LAUNCHES = WAYS, "float(y.get()[0])", lambda number, printed, value: float(value) == 256 + number
 BUILDS = {"build only": lambda source: f"%%cuda\n{source}", "NVRTC alone": lambda source: f"by_nvrtc({source!r})"}
-PROGRAMS = {"run": BUILDS["build only"], "nvcc4jupyter": lambda source: f"theirs.cuda('', {source!r})"}
+PROGRAMS = {"run": BUILDS["build only"], "nvcc4jupyter": lambda source: f"theirs.cuda({peers_flags()!r}, {source!r})"}
 FOR_LAUNCHES = "from tests.benchmarks.edits import Contenders\nContenders()"
 FOR_BUILDS = "%load_ext workbench\nfrom tests.benchmarks.drafts import by_nvrtc"
 # Both use the same nvcc.

@@ -9,6 +9,7 @@ import subprocess
 import threading
 
 from tests.benchmarks.harness import at_most, faster, medians, timed
+from workbench.runtime.gpu import devices
 
 PROGRAM = r"""#include <cstdio>
 #include <iostream>
@@ -32,6 +33,11 @@ int main() {
 """
 
 
+def peers_flags():
+    """By default nvcc4jupyter leaves its PTX to the driver, which is slower, and fails if the toolkit is the newer."""
+    return f'-c "-arch {devices.device().arch}"'
+
+
 def run():
     from IPython.core.interactiveshell import InteractiveShell
     from nvcc4jupyter import NVCCPlugin
@@ -43,7 +49,7 @@ def run():
     os.environ["LIBRARY_PATH"] = str(toolchain.nvrtc.parent)
     shell.run_line_magic("load_ext", "workbench")
     with contextlib.redirect_stdout(io.StringIO()):
-        theirs = functools.partial(NVCCPlugin(shell).cuda, "")
+        theirs = functools.partial(NVCCPlugin(shell).cuda, peers_flags())
     ours = functools.partial(shell.run_cell_magic, "cuda", "--as M")
 
     def edit(magic, number=None):
