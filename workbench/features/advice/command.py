@@ -25,8 +25,8 @@ from workbench.features.advice.choosing import Names, choose_analyses, choose_ke
 from workbench.features.advice.findings import Finding
 from workbench.features.advice.running import caveats_of, findings_for
 from workbench.features.advice.view import Advice
-from workbench.features.inspector.binary_inspector import BinaryInspector
-from workbench.features.inspector.result import Inspector
+from workbench.features.inspector.binary_inspector import BinaryInspector, layout_of
+from workbench.features.inspector.result import Inspector, subject_of
 from workbench.formats.kernels import KernelInfo
 from workbench.views.layout import Layout
 from workbench.views.printable import printable
@@ -75,7 +75,7 @@ def _open(x: Any, arch: str | int | None) -> tuple[str, list[_Build], list[str]]
     if is_source_file(x):
         return _open(load(x, arch=arch), None)
     if isinstance(x, BinaryInspector | str | os.PathLike | bytes | bytearray | memoryview):
-        layout = x._layout if isinstance(x, BinaryInspector) else open_layout(x)
+        layout = layout_of(x) if isinstance(x, BinaryInspector) else open_layout(x)
         with undamaged(layout):
             return layout.label, *_in_file(layout, arch)
     if arch is not None:
@@ -84,8 +84,9 @@ def _open(x: Any, arch: str | int | None) -> tuple[str, list[_Build], list[str]]
             "Leave `arch` out, or build the code again for that target."
         )
     if isinstance(x, Inspector):
-        kernels = [kernel for kernel in x._code.all_kernels if x._symbol in (None, kernel.symbol)]
-        return x._code.label, [_Build(x._code, kernels)], list(x._code.caveats())
+        code, symbol = subject_of(x)
+        kernels = [kernel for kernel in code.all_kernels if symbol in (None, kernel.symbol)]
+        return code.label, [_Build(code, kernels)], list(code.caveats())
     if isinstance(x, Launch):
         return _open(x.kernel, None)
     if isinstance(x, Module):

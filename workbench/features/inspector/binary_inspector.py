@@ -115,6 +115,10 @@ def _panes_of(layout: Layout, name: str) -> list[panes.Pane]:
     return shown
 
 
+def layout_of(inspector: BinaryInspector) -> Layout:
+    return inspector._layout
+
+
 def inspect_binary(source: Source) -> BinaryInspector:
     """If the file is damaged, a notebook shows the parts that could be read, and then the error."""
     layout = open_layout(source)

@@ -106,6 +106,11 @@ class Inspector:
         return str(self._summary)
 
 
+def subject_of(inspector: Inspector) -> tuple[Code, str | None]:
+    """Its code, and the symbol of its kernel if it shows only one."""
+    return inspector._code, inspector._symbol
+
+
 def _summary_of(code: Code) -> str:
     beside = {kernel.symbol: f"\n    {figures(kernel.resources)}" for kernel in code.all_kernels}
     heading = f"{code.label}, for {code.arch}" if code.arch else code.label
