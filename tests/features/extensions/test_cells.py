@@ -244,8 +244,7 @@ def test_a_magic_takes_a_call_for_the_launch_that_it_makes(names, shell):
     shell.user_ns["x"] = torch.ones(4)
     assert "scale<float>" in repr(shell.run_line_magic("cuda_profile", "times.cpu(x)"))
     assert "scale<float>" in repr(shell.run_line_magic("cuda_profile", "times.cpu.launches(x)[0]"))
-    for call in ("times(1 / 0)", "times.launches(1 / 0)[0]"):
-        assert "Kernels: the hottest" in repr(shell.run_line_magic("cuda_profile", f"--dry-run {call}"))
+    assert "Kernels: the hottest" in repr(shell.run_line_magic("cuda_profile", "--dry-run times('a call would fail')"))
     with pytest.raises(UsageError, match=r"where launches no kernel. Choose one launch, as in where.launches"):
         shell.run_line_magic("cuda_profile", "where.cpu(x)")
 

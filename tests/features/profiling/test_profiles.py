@@ -309,7 +309,7 @@ def test_the_magics_line():
     flags, expression = split_flags(
         PARSER, """--dry-run --kernels "r<float, 2>" k[1, 2](a - -b, 'x') --args='-n 4 --all'"""
     )
-    assert (flags.dry_run, flags.kernels, flags.args) == (True, "r<float, 2>", "-n 4 --all")
+    assert (flags.dry_run, flags.kernels, flags.args) == (True, ["r<float, 2>"], "-n 4 --all")
     assert expression == "k[1, 2](a - -b, 'x')"
 
 
