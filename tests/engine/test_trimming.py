@@ -33,8 +33,7 @@ template <class T> __global__ void bits(T* x) {
 __global__ void whole_grid(int* x) {
     __shared__ int staged[256];
     auto block = cg::this_thread_block();
-    cg::memcpy_async(block, staged, x, sizeof(staged));
-    cg::wait(block);
+    staged[threadIdx.x] = x[threadIdx.x];
     cg::this_grid().sync();
     x[threadIdx.x] = cg::reduce(cg::tiled_partition<128>(block), staged[255 - threadIdx.x], cg::greater<int>());
 }
@@ -95,12 +94,13 @@ def test_the_kernels_are_the_same_with_whole_headers(switches, source, switch, k
         (CG + "__global__ void k(char4* x) {}", []),
         (CG + "__global__ void k(ITEM* x) {}", ["-DITEM=signed char"]),
         (CG + "struct S {};\n__device__ S operator +(S, S) { return {}; }", []),
+        (CG + "__global__ void k(int* x) { cg::memcpy_async(cg::this_thread_block(), x, x + 1, 4); }", []),
         (CG + "__global__ void k() {}", ["-G"]),
         (CG + "__global__ void k() {}", ["-rdc=true"]),
         (CUB + '#include "cuda_fp16.h"\n__global__ void k() {}', []),
         (CUB + "#include <cuda/barrier>\n__global__ void k() {}", []),
     ],
-    ids=["libcu++", "signed bytes", "a macro", "an operator", "debug", "linked", "halves", "barrier"],
+    ids=["libcu++", "signed bytes", "a macro", "an operator", "a copy", "debug", "linked", "halves", "barrier"],
 )
 def test_a_source_that_could_tell_gets_whole_headers(monkeypatch, source, options):
     def stop(self, source, options, *rest):

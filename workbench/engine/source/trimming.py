@@ -23,11 +23,12 @@ class _Switch:
 _SWITCHES = (
     # Cooperative groups then use traits and functors of their own in place of libcu++'s. Those count fewer types as
     # integers, and take their operands by value, which changes the code for a struct with its own operators.
+    # In CUDA 13.0, memcpy_async also works out its addresses with other instructions.
     _Switch(
         "_CG_LIMIT_INCLUDED_DEPENDENCIES",
         ("cooperative_groups",),
         re.compile(
-            r"\bcuda\s*(::|/)|namespace\s+cuda\b|_CG_|CCCL|LIBCUDACXX"
+            r"\bcuda\s*(::|/)|namespace\s+cuda\b|_CG_|CCCL|LIBCUDACXX|memcpy_async(?!\.h)"
             r"|\b(signed|int(_[a-z]+)?8_t|char[1-4]|char\d+_t|wchar_t)\b|int128|\boperator\b(?!\s*[(\[])"
         ),
     ),
