@@ -25,7 +25,8 @@ def compare(source, labels):
     return list(zip(labels, ours, theirs, strict=True))
 
 
-@pytest.mark.parametrize("seeds", [(2, 3), pytest.param((0, 1, 2, 4), marks=pytest.mark.long)])
+# Most draws depend on the host's headers. Seed 10 starts with an option that only nvcc takes, on any host.
+@pytest.mark.parametrize("seeds", [(3, 10), pytest.param((0, 1, 2, 4), marks=pytest.mark.long)])
 def test_generated_projects(seeds):
     results = [run_series(seed, length=8) for seed in seeds]
     counts = sum((counts for counts, _ in results), Counter())
