@@ -38,7 +38,7 @@ static cudaError_t run_job(const Job& job, Mode mode) {
 } }
 void run_poke(float* y, long long at) { poke<<<1, 1>>>(y, at); CHECK(cudaDeviceSynchronize()); }
 void run_wide(float* y) { poke<<<1, 2048>>>(y, 0); }
-void run_spin() { spin<<<1, 1>>>(); }
+void run_spin() { for (int i = 0; i < 10; i++) spin<<<1, 1>>>(); }  // on the CPU, one takes only about 0.3 s
 void set_bias(float value) { CHECK(cudaMemcpyToSymbol(bias, &value, sizeof value)); cudaDeviceReset(); }
 void greet() { printf("from the host\n"); hello<<<1, 1>>>(); }
 void chatter() { for (int i = 0; i < 5000; i++) { printf("busy\n"); usleep(1000); } }
