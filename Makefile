@@ -19,13 +19,14 @@ STRICT_CXX := -Wall -Wextra -Werror
 SANITIZED := tests/interpreter --ignore=tests/interpreter/core/test_libraries.py \
 	tests/api/programs/test_runtime_calls.py tests/api/functions/test_calls.py
 
-test: setup
-	WORKBENCH_CPU_CXXFLAGS='$(STRICT_CXX)' \
-	$(BIN)/python -m pytest --nbval --nbval-current-env --cuda-cpu -n auto --maxprocesses 4 --dist loadfile $(PYTEST_FLAGS)
+PYTEST := WORKBENCH_CPU_CXXFLAGS='$(STRICT_CXX)' $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
-# The same, with more targets, build modes and seeds than there is time for in CI.
-long: PYTEST_FLAGS += --long
-long: test
+test: setup
+	$(PYTEST) --nbval --nbval-current-env --cuda-cpu $(PYTEST_FLAGS)
+
+# The tests that try more targets, build modes and seeds than `make test` has time for.
+long: setup
+	$(PYTEST) --long -m long $(PYTEST_FLAGS)
 
 # The CPU executor's C++ under the address and undefined-behaviour sanitizers. Python has to start with them loaded.
 sanitizers: setup
