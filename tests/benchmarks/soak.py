@@ -76,17 +76,17 @@ def run():
         time.sleep(1)
         return gpu_memory_in_use(), len(process_tree(os.getpid())), len(os.listdir("/dev/shm"))
 
-    def provoke(event):
+    def is_reported(event):
         return provoke(module, event, cupy.zeros(8, "int32"), guarded.executor(devices.device()).worker.process.pid)
 
     # What the driver and CuPy set up on first use is no leak.
-    assert good_launch(module, 3_000_000) and provoke("wild")
+    assert good_launch(module, 3_000_000) and is_reported("wild")
     before = settled()
     events = [event for event, times in EVENTS.items() for _ in range(times)]
     chance.shuffle(events)
     reported = right = 0
     for event in events:
-        reported += provoke(event)
+        reported += is_reported(event)
         right += bool(good_launch(module, chance.randrange(1, 3_000_000)))
     memory, processes, files = (end - start for start, end in zip(before, settled(), strict=True))
     total = len(events)
