@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import unicodedata
 from collections.abc import Container
@@ -112,9 +113,15 @@ def with_source_line(diagnostic: Diagnostic, source: str) -> Diagnostic:
     return replace(diagnostic, text=text, column=column, detail=(*diagnostic.detail, *hints))
 
 
+@functools.lru_cache(maxsize=1)
+def _lines_without_comments(source: str) -> tuple[str, ...]:
+    """A comment may start on an earlier line, so the whole source is scanned, but only once for all its errors."""
+    return tuple(blank_comments(source).split("\n"))
+
+
 def _pasted_character(source: str, line: int) -> tuple[str, ...]:
     """A hint for the line's first character that C++ refuses outside a comment or a string, such as a curly quote."""
-    code = re.sub(r'"[^"]*"', lambda match: " " * len(match[0]), blank_comments(source).split("\n")[line - 1])
+    code = re.sub(r'"[^"]*"', lambda match: " " * len(match[0]), _lines_without_comments(source)[line - 1])
     odd = re.search(r"[^\x00-\x7f\w]", code)
     return (f"Column {odd.start() + 1} holds {describe_character(odd[0])}. Retype it in ASCII.",) if odd else ()
 
