@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import secrets
 import stat
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -68,7 +67,7 @@ def replace_file(path: Path, data: bytes) -> None:
 
 
 def _write_aside(target: Path, data: bytes, shown: Path, mode: int | None, *, durable: bool) -> None:
-    aside = target.with_name(f".{secrets.token_hex(8)}.unfinished")
+    aside = target.with_name(f".{os.urandom(8).hex()}.unfinished")
     try:
         try:
             with aside.open("xb") as file:
