@@ -135,11 +135,6 @@ def method_called(node: ast.expr) -> str | None:
     return node.func.attr if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) else None
 
 
-def looks_like_launch(node: ast.expr) -> bool:
-    """`f[...](...)` or `f(...)(...)`, which may be our launch or another library's."""
-    return isinstance(node, ast.Call) and isinstance(node.func, ast.Subscript | ast.Call)
-
-
 def parse(expression: str, scope: Scope) -> ast.expr:
     try:
         return ast.parse(with_instances(expression, scope).strip(), mode="eval").body
@@ -161,7 +156,8 @@ def launch_from(expression: str, scope: Scope) -> Launch:
     def in_place_of(callee: Any) -> Any:
         if isinstance(callee, ExtensionCall):
             return functools.partial(only_launch, callee, True)
-        if looks_like_launch(node):
+        # `f[...](...)` or `f(...)(...)` is another library's launch, since `evaluate` binds ours.
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Subscript | ast.Call):
             raise refusal
         return callee
 

@@ -60,7 +60,7 @@ def run(flags: argparse.Namespace, expression: str, scope: Scope) -> Any:
 
 
 def _in_place_of(callee: Any, is_dry_run: bool) -> Any:
-    """A dry run skips the calls that cannot give a launch. It has to make any other, such as `make_launch()`."""
+    """A dry run calls no model or extension. It has to make any other call, which may give a launch."""
     torch = sys.modules.get("torch")
     if is_dry_run and (isinstance(callee, ExtensionCall) or (torch and isinstance(callee, torch.nn.Module))):
         return lambda *values, **named: None
